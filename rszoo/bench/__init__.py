@@ -1,0 +1,1 @@
+"""Cost, throughput, result records and the leaderboard."""

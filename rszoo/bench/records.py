@@ -1,0 +1,95 @@
+"""The result record: one JSON file for one model, data set, protocol and recipe."""
+
+import statistics
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError, computed_field
+
+from rszoo.errors import RszooError
+from rszoo.files import read_json, write_json
+
+FORMAT = 1
+Protocol = Literal["split-first", "given-split", "leaky-augment-then-split"]
+
+
+class Run(BaseModel):
+    """One split's result."""
+
+    seed: int
+    split: str  # names the images on each side: runs with equal values can be paired
+    oa: float = Field(ge=0, le=1)
+    kappa: float | None
+    train_images: int
+    test_images: int
+    left_out: int = 0  # test images not scored, because the weights were trained on a copy
+    seconds: float
+    details: dict[str, float] = {}
+
+
+class Record(BaseModel):
+    format: int = FORMAT
+    model: str
+    model_args: dict[str, Any] = {}
+    label: str  # the row's name: the model, with its arguments if it has any
+
+    data: str
+    data_fingerprint: str  # of the images and labels: a re-encoded copy is another data set
+    synthetic: bool = False
+    classes: int
+    protocol: Protocol
+    train_ratio: float | None  # None for the data set's own split
+    track: Literal["probe", "finetune", "scratch"]
+    recipe: dict[str, Any]
+    runs: list[Run] = Field(min_length=1)
+
+    params: int
+    gmacs: float
+    image_size: int
+    precision: str
+    runtime: str
+    device: str  # such as "cpu" or "cuda"
+    hardware: str  # speeds compare only where this is equal
+    batch_size: int
+    samples_per_s: float
+    samples_per_s_quartiles: tuple[float, float]
+    latency_ms: float
+    peak_memory_mb: float
+
+    notes: list[str] = []
+    command: str
+    versions: dict[str, str]
+    commit: str | None
+    date: str
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def oa(self) -> float:
+        return statistics.fmean(run.oa for run in self.runs)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def oa_std(self) -> float | None:
+        """The sample standard deviation over splits; None for a single one."""
+        return statistics.stdev(run.oa for run in self.runs) if len(self.runs) > 1 else None
+
+    @property
+    def rankable(self) -> bool:
+        return not self.synthetic and self.protocol != "leaky-augment-then-split"
+
+
+def write_record(path: Path, record: Record) -> None:
+    write_json(path, record.model_dump(mode="json"))
+
+
+def read_record(path: Path) -> Record:
+    document = read_json(path)
+    version = document.get("format") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise RszooError(f"{path} has record format {version}; this rszoo reads up to {FORMAT}. Upgrade it.")
+    try:
+        return Record.model_validate(document)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(map(str, problem["loc"]))
+        raise RszooError(f"{path} is not a result record: {field}: {problem['msg']}.") from error

@@ -1,0 +1,50 @@
+"""The command line. Each public module here is one command, and defines a `command`.
+
+A `command` is a function, or a Typer app for a group. It imports its work inside its body, so that
+``rszoo --help`` loads no numerical library.
+"""
+
+import importlib
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from rszoo import RszooError, __version__
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Models and benchmarks for classifying aerial and satellite imagery."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        callback=_options, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+    for module in pkgutil.iter_modules(__path__):
+        if not module.name.startswith("_"):
+            command = importlib.import_module(f"{__name__}.{module.name}").command
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=module.name)
+            else:
+                app.command(module.name)(command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        build_app()(arguments, prog_name="rszoo")
+    except (RszooError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

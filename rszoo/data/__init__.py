@@ -1,0 +1,1 @@
+"""Data sets, image reading, splits, the duplicate check and batch augmentation."""

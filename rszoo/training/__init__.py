@@ -1,0 +1,1 @@
+"""Recipes, the training loop, the feature cache and evaluation."""

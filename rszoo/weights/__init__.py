@@ -1,0 +1,1 @@
+"""The model folder format, and weights from the Hub."""

@@ -1,0 +1,53 @@
+"""What a model says about itself: its input, its classes and what it was trained on."""
+
+import dataclasses
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclasses.dataclass(frozen=True)
+class Preprocessing:
+    """The whole image is resized, never cropped, then mapped to ``(value / value_max - mean) / std``."""
+
+    size: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    dtype: str = "uint8"  # of the training images
+    value_max: float = 255.0
+    value_range: tuple[float, float] = (0.0, 255.0)
+    band_names: tuple[str, ...] | None = None
+
+    @property
+    def bands(self) -> int:
+        return len(self.mean)
+
+    def normalize(self, images: Tensor) -> Tensor:
+        """(B, C, H, W) in stored values, of any type, to float32 model input."""
+        mean, std = (torch.tensor(v, device=images.device).view(1, -1, 1, 1) for v in (self.mean, self.std))
+        return images.float().sub(mean * self.value_max).div_(std * self.value_max)
+
+
+@dataclasses.dataclass(frozen=True)
+class Description:
+    preprocessing: Preprocessing
+    class_names: tuple[str, ...] | None = None
+    recipe: dict[str, Any] | None = None
+    trained_on: str = ""  # packed fingerprints of the training images; see rszoo.data.duplicates
+
+
+def describe(model: nn.Module) -> Description:
+    """The description that a model was loaded with, or else the one that timm's config implies."""
+    if isinstance(stored := getattr(model, "description", None), Description):
+        return stored
+    config: dict[str, Any] = getattr(model, "pretrained_cfg", {})
+    mean, std = config.get("mean", (0.485, 0.456, 0.406)), config.get("std", (0.229, 0.224, 0.225))
+    # The config describes the source weights, and is stale once `in_chans` or `num_classes` has changed.
+    bands = next((m.in_channels for m in model.modules() if isinstance(m, nn.Conv2d)), len(mean))
+    if bands != len(mean):
+        mean, std = ([sum(values) / len(values)] * bands for values in (mean, std))
+    names = config.get("label_names")
+    named = isinstance(names, list | tuple) and len(names) == getattr(model, "num_classes", None)
+    size = config.get("input_size", (3, 224, 224))[-1]
+    return Description(Preprocessing(size, tuple(mean), tuple(std)), tuple(names) if names and named else None)

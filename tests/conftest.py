@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("seeded")
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers already fill the cores
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["RSZOO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that RSZOO_TEST_DATA names."""
+    folder = os.environ.get("RSZOO_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("RSZOO_TEST_DATA does not name a folder")
+    return Path(folder)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process; gives .code, .out and .err."""
+    from rszoo.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("hub"):
+        import huggingface_hub
+
+        try:
+            huggingface_hub.hf_hub_download("timm/densenet121.tv_in1k", "model.safetensors")
+        except OSError:
+            pytest.skip("the Hugging Face Hub cannot be reached")
