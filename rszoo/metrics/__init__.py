@@ -1,0 +1,1 @@
+"""The confusion matrix, everything derived from it, and its figures and pages."""
