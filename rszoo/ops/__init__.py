@@ -1,0 +1,8 @@
+"""The fused ops. Each has a plain PyTorch reference, which is its specification, and faster forms."""
+
+from rszoo.ops.attention import cbam
+from rszoo.ops.backends import use_backend
+from rszoo.ops.covariance import log_covariance
+from rszoo.ops.dilated import parallel_dilated_conv
+
+__all__ = ["cbam", "log_covariance", "parallel_dilated_conv", "use_backend"]
