@@ -1,0 +1,1 @@
+"""Windowed reading, grids and class maps."""
