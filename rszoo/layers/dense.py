@@ -1,0 +1,50 @@
+"""DenseNet's block and transition, with timm's weights and results but fewer passes over memory."""
+
+import torch
+from timm.layers import BatchNormAct2d
+from timm.models import densenet
+from torch import Tensor, nn
+
+
+def _normalized(norm: nn.Module, x: Tensor) -> Tensor:
+    """`norm(x)` in eval mode. PyTorch's batch norm would first copy a slice of a buffer."""
+    if type(norm) is not BatchNormAct2d or norm.training or norm.running_var is None:
+        return norm(x)
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    shift = norm.bias - norm.running_mean * scale
+    return norm.act(torch.addcmul(shift.to(x.dtype)[:, None, None], x, scale.to(x.dtype)[:, None, None]))
+
+
+class DenseBlock(densenet.DenseBlock):
+    """For inference, the layers write into one buffer, and their inputs are never concatenated."""
+
+    def forward(self, init_features: Tensor) -> Tensor:
+        # Autograd rejects the writes, and a traced graph is better off with concatenations.
+        if (
+            torch.is_grad_enabled()
+            or self.training
+            or torch.compiler.is_compiling()
+            or torch.jit.is_tracing()
+        ):
+            return super().forward(init_features)
+        layers: list = list(self.values())
+        batch, filled, height, width = init_features.shape
+        channels = filled + sum(layer.conv2.out_channels for layer in layers)
+        if init_features.is_contiguous():
+            buffer = init_features.new_empty(batch, channels, height, width)
+        else:
+            buffer = init_features.new_empty(batch, height, width, channels).permute(0, 3, 1, 2)
+        buffer[:, :filled] = init_features
+        for layer in layers:
+            new = layer.conv2(layer.norm2(layer.conv1(_normalized(layer.norm1, buffer[:, :filled]))))
+            buffer[:, filled : filled + new.shape[1]] = new
+            filled += new.shape[1]
+        return buffer
+
+
+class Transition(densenet.DenseTransition):
+    """Pooling commutes with a 1×1 convolution, which then has a quarter of the pixels."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        norm, conv, pool = self
+        return conv(pool(norm(input)))

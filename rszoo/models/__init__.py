@@ -1,0 +1,8 @@
+"""Importing this package registers every model with timm. Each public module is one family."""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    if not _module.name.startswith("_"):
+        importlib.import_module(f"{__name__}.{_module.name}")
