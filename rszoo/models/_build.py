@@ -32,7 +32,7 @@ def without(state: State, *prefixes: str) -> State:
 
 def _checked(state: State, model: Any, new: str | None, convert: Callable[[State], State] | None) -> State:
     config, fresh = model.pretrained_cfg, model.state_dict()
-    # A saved model must be whole. Only a backbone's checkpoint may lack the new tensors, and then all of them.
+    # A saved model must be whole. Only a backbone may lack the new tensors, and then all of them.
     if not config.get("source") and not (new and any(re.search(new, key) for key in state)):
         state = convert(state) if convert else state
         state = {key: value for key, value in fresh.items() if new and re.search(new, key)} | state

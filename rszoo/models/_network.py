@@ -10,7 +10,7 @@ from rszoo.errors import RszooError
 
 
 class Network(nn.Module):
-    """A subclass computes its feature maps in `stages`, lists them in `feature_info`, and calls `add_head`."""
+    """A subclass computes its maps in `stages`, lists them in `feature_info`, and calls `add_head`."""
 
     feature_info: list[dict[str, Any]]
     num_features: int  # channels of `forward_features`
@@ -24,6 +24,7 @@ class Network(nn.Module):
         """`pool` is one of timm's poolings by name, or a module that turns a map into `width` numbers."""
         self.global_pool = SelectAdaptivePool2d() if isinstance(pool, str) else pool
         self.head_hidden_size = width
+        self.head_norm: nn.Module = nn.Identity()
         self.head_drop = nn.Dropout(drop_rate)
         self.reset_classifier(num_classes, pool if isinstance(pool, str) else None)
 
@@ -34,11 +35,18 @@ class Network(nn.Module):
         if global_pool is not None:
             if not isinstance(self.global_pool, SelectAdaptivePool2d):
                 raise RszooError(f"{type(self).__name__} has its own pooling, and takes no global_pool.")
-            self.global_pool = SelectAdaptivePool2d(pool_type=global_pool, flatten=bool(global_pool))
-            self.head_hidden_size = self.num_features * self.global_pool.feat_mult()
+            if global_pool != self.global_pool.pool_type or not self.head_hidden_size:
+                self.global_pool = SelectAdaptivePool2d(pool_type=global_pool, flatten=bool(global_pool))
+                self.head_hidden_size = self.num_features * self.global_pool.feat_mult()
+                self.head_norm = self._placed(self.new_head_norm() if global_pool else nn.Identity())
         self.num_classes = num_classes
-        classifier = self.new_classifier() if num_classes else nn.Identity()
-        self.classifier = classifier.to(next(self.parameters())).train(self.training)
+        self.classifier = self._placed(self.new_classifier() if num_classes else nn.Identity())
+
+    def _placed(self, layer: nn.Module) -> nn.Module:
+        return layer.to(next(self.parameters())).train(self.training)
+
+    def new_head_norm(self) -> nn.Module:
+        return nn.Identity()
 
     def new_classifier(self) -> nn.Module:
         return nn.Linear(self.head_hidden_size, self.num_classes)
@@ -74,7 +82,7 @@ class Network(nn.Module):
         return self.last_map(self.stages(x))
 
     def forward_head(self, x: Tensor, pre_logits: bool = False) -> Tensor:
-        x = self.head_drop(self.global_pool(x))
+        x = self.head_drop(self.head_norm(self.global_pool(x)))
         return x if pre_logits else self.classifier(x)
 
     def forward(self, x: Tensor) -> Tensor:
