@@ -57,6 +57,7 @@ class Record(BaseModel):
     peak_memory_mb: float
 
     notes: list[str] = []
+    unranked: str | None = None  # why this result cannot be compared with others
     command: str
     versions: dict[str, str]
     commit: str | None
@@ -75,7 +76,7 @@ class Record(BaseModel):
 
     @property
     def rankable(self) -> bool:
-        return not self.synthetic and self.protocol != "leaky-augment-then-split"
+        return not (self.synthetic or self.unranked or self.protocol == "leaky-augment-then-split")
 
 
 def write_record(path: Path, record: Record) -> None:
