@@ -1,1 +1,1 @@
-"""Data sets, image reading, splits, the duplicate check and batch augmentation."""
+"""Labelled scenes: finding them, reading them, recognising copies, splitting and augmenting."""

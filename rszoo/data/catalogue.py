@@ -1,0 +1,95 @@
+"""Public data sets by name, and the one function that opens any data set."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from rszoo import hub
+from rszoo.data.demo import demo_scenes
+from rszoo.data.folders import is_clutter, open_folder, open_pattern, open_zip
+from rszoo.data.hub_format import open_hub_format
+from rszoo.data.label_table import open_label_table
+from rszoo.data.scenes import SceneSet
+from rszoo.errors import RszooError
+
+
+@dataclass(frozen=True)
+class Entry:
+    repository: str
+    revision: str | None = None
+    archive: str | None = None  # a zip of class folders; without one, the repository holds parquet
+    checksum: tuple[str, str] | None = None  # the archive's algorithm and digest
+    part_lists: str | None = None  # files that list the images of each part
+    label_column: str | None = None
+
+
+CATALOGUE = {
+    "ucm": Entry(
+        "torchgeo/ucmerced",
+        revision="7c5ef3454d9b1cccfa7ccde0c01fc8f00a45909a",
+        archive="UCMerced_LandUse.zip",
+        checksum=("md5", "5b7ec56793786b6dc8a908e8854ac0e4"),
+        part_lists="uc_merced-{part}.txt",
+    ),
+    "aid": Entry(
+        "isaaccorley/aid",
+        archive="AID.zip",
+        checksum=("sha256", "79345ef1766e85f7b92cf556c809c4f32ff24228ae71aadf96780f74f48c26a4"),
+    ),
+    "resisc45": Entry("timm/resisc45"),
+    "rsicb256": Entry("jonathan-roberts1/RSI-CB256", label_column="label_2"),  # label_1 is the coarse level
+    "eurosat": Entry("timm/eurosat-rgb"),
+}
+
+
+def open_scenes(data: str | Path) -> SceneSet:
+    """Open a folder, a zip, a table of paths and labels, a catalogue name, or a Hub data set.
+
+    A path that exists wins over a name.
+
+    Raises:
+        RszooError: There is no such data set, or its layout is ambiguous.
+    """
+    text, path = str(data), Path(data).expanduser()
+    if path.is_dir():
+        parquet = (file for depth in range(3) for file in path.glob("*/" * depth + "*.parquet"))
+        if any(not is_clutter(file.name) for file in parquet):
+            return open_hub_format(str(path.resolve()), path.resolve().name)
+        return open_folder(path)
+    if path.is_file():
+        return open_zip(path) if path.suffix.lower() == ".zip" else open_label_table(path)
+    if text == "demo":
+        return demo_scenes()
+    if text in CATALOGUE:
+        return _open_entry(text, CATALOGUE[text])
+    if "*" in text:
+        return open_pattern(text)
+    # `data/ucm` could be a repository too, but where `data` is a folder it is surely a mistyped path.
+    if isinstance(data, str) and hub.is_repository_name(text) and not path.parent.exists():
+        try:
+            return _open_entry(text, Entry(text))
+        except RszooError as error:
+            raise RszooError(f"There is no folder {text}. {error}") from error
+    raise RszooError(f"There is no folder or file {text}. Data sets by name: demo, {', '.join(CATALOGUE)}.")
+
+
+def _open_entry(name: str, entry: Entry) -> SceneSet:
+    def fetch(file: str) -> Path:
+        return hub.download(entry.repository, file, revision=entry.revision, repo_type="dataset")
+
+    if entry.archive is None:
+        hub.require(entry.repository, "README.md", repo_type="dataset")  # which `datasets` always fetches
+        return open_hub_format(entry.repository, name, entry.label_column)
+    archive = fetch(entry.archive)
+    if entry.checksum:
+        with archive.open("rb") as file:
+            if hashlib.file_digest(file, entry.checksum[0]).hexdigest() != entry.checksum[1]:
+                raise RszooError(f"{archive} is not the published {name} archive. Delete it, and try again.")
+    scenes = replace(open_zip(archive), name=name)
+    if entry.part_lists is None:
+        return scenes
+    lists = {part: fetch(entry.part_lists.format(part=part)) for part in ("train", "val", "test")}
+    parts = {Path(line).stem: part for part, file in lists.items() for line in file.read_text().split()}
+    return replace(scenes, parts=np.array([parts.get(Path(image).stem, "") for image in scenes.names]))

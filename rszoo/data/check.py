@@ -1,0 +1,77 @@
+"""What is in a data set, and what is wrong with it."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rszoo.data.catalogue import open_scenes
+from rszoo.data.scenes import SceneSet
+from rszoo.data.splits import choose_ratio, make_split
+from rszoo.data.survey import Survey, survey
+from rszoo.errors import RszooError
+
+
+def check(data: str | Path) -> dict[str, Any]:
+    """Count a data set's classes, sizes and bands, and find its corrupt files and duplicates.
+
+    Returns:
+        A JSON document. Its `problems` are what would stop training; duplicates are not among them, since
+        splits allow for those.
+    """
+    scenes = open_scenes(data)
+    found = survey(scenes)
+    facts = found.facts[found.readable]
+    sizes = Counter(f"{width}×{height}" for height, width in facts[["height", "width"]].tolist())
+    parts = [part for part in ("train", "val", "test") if len(scenes.part(part))]
+    counts = {
+        part: np.bincount(scenes.labels[scenes.part(part)], minlength=len(scenes.class_names))
+        for part in parts
+    }
+    return {
+        "data": scenes.name,
+        "images": len(scenes),
+        "classes": [
+            {"name": name, "images": int(total), **{part: int(counts[part][label]) for part in parts}}
+            for label, (name, total) in enumerate(
+                zip(scenes.class_names, np.bincount(scenes.labels), strict=True)
+            )
+        ],
+        "sizes": dict(sizes.most_common()),
+        "bands": dict(Counter(str(kind) for kind in found.kinds() if kind.bands).most_common()),
+        "value_range": [float(facts["low"].min()), float(facts["high"].max())] if len(facts) else None,
+        "corrupt": [scenes.names[index] for index in np.flatnonzero(~found.readable)],
+        "duplicates": _duplicates(scenes, found),
+        "problems": found.problems + _obstacles(scenes, found),
+    }
+
+
+def _duplicates(scenes: SceneSet, found: Survey) -> list[dict[str, Any]]:
+    groups = defaultdict(list)
+    for index, group in enumerate(found.groups.tolist()):
+        groups[group].append(index)
+    exact = found.prints["exact"]
+    return [
+        {
+            "images": [scenes.names[index] for index in members],
+            "same_pixels": len(set(exact[members].tolist())) == 1,
+            "across_splits": len(set(scenes.parts[members])) > 1,
+            "across_classes": len(set(scenes.labels[members])) > 1,
+        }
+        for members in groups.values()
+        if len(members) > 1
+    ]
+
+
+def _obstacles(scenes: SceneSet, found: Survey) -> list[str]:
+    messages = []
+    for attempt in (
+        lambda: found.kind(scenes),
+        lambda: make_split(scenes, found, choose_ratio(scenes, None), 0),
+    ):
+        try:
+            attempt()
+        except RszooError as error:
+            messages.append(str(error))
+    return messages

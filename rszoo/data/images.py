@@ -1,0 +1,115 @@
+"""Decoding an image file. Pictures go through Pillow; rasters that it would damage go through GDAL."""
+
+import io
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageOps, TiffImagePlugin
+
+from rszoo.errors import RszooError
+
+SUFFIXES = frozenset({".bmp", ".gif", ".j2k", ".jp2", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+MAX_SIDE = 8192  # of a square image of up to four bands; other shapes may hold as many values
+
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_JPEG_2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
+_PNG = b"\x89PNG"
+_PNG_BIT_DEPTH = slice(24, 25)
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: np.ndarray  # (height, width, bands), in the stored type
+    alpha: bool = False  # whether the file tags its last band as transparency
+    band_names: tuple[str, ...] | None = None
+
+    @property
+    def masked(self) -> bool:
+        """Whether the last band really is transparency. GDAL tags any fourth 8-bit band so, infrared too."""
+        if not self.alpha:
+            return False
+        last = self.pixels[..., -1]
+        return bool(((last == 0) | (last == last.max())).mean() > 0.75)
+
+    def visible(self) -> np.ndarray:
+        """The bands before the last, dimmed by it: what a viewer shows on black."""
+        dtype = self.pixels.dtype
+        opacity = self.pixels[..., -1:] / np.float32(np.iinfo(dtype).max)
+        return (self.pixels[..., :-1] * opacity).round().astype(dtype)
+
+
+def decode(content: bytes, name: str) -> Picture:
+    """Decode a file's bytes.
+
+    Raises:
+        RszooError: The file is damaged, is no image, or is too large. The message begins with `name`.
+    """
+    if not content:
+        raise RszooError(f"{name} is empty.")
+    try:
+        driver = _gdal_driver(content)
+        return _read_raster(content, name, driver) if driver else _read_picture(content, name)
+    except RszooError:
+        raise
+    except Image.UnidentifiedImageError as error:
+        raise RszooError(f"{name} is not an image.") from error
+    except Exception as error:  # decoders raise a dozen types on damaged files
+        raise RszooError(f"{name} cannot be read: {str(error.__cause__ or error).rstrip('.')}.") from error
+
+
+def _gdal_driver(content: bytes) -> str | None:
+    """Pillow cuts deep images to 8 bits and drops extra bands, without a word."""
+    if content.startswith(_JPEG_2000):
+        return "JP2OpenJPEG"
+    if content.startswith(_PNG):
+        return "PNG" if content[_PNG_BIT_DEPTH] == b"\x10" else None
+    if content.startswith(_TIFF) and not _is_plain_tiff(content):
+        return "GTiff"
+    return None
+
+
+def _is_plain_tiff(content: bytes) -> bool:
+    header = 16 if b"+" in content[2:4] else 8
+    tags, file = TiffImagePlugin.ImageFileDirectory_v2(content[:header]), io.BytesIO(content)
+    file.seek(tags.next)
+    tags.load(file)
+    bits, bands, colours, sample_format = (tags.get(tag) for tag in (258, 277, 262, 339))
+    palette_or_cmyk, gdal_tags = colours in (3, 5), 42112 in tags or 42113 in tags
+    plain = (bands or 1) == (3 if colours in (2, 6) else 1) and not gdal_tags
+    return max(bits or (1,)) <= 8 and max(sample_format or (1,)) == 1 and (palette_or_cmyk or plain)
+
+
+def _check_size(name: str, width: int, height: int, bands: int) -> None:
+    if width * height * max(bands, 4) > 4 * MAX_SIDE**2:
+        raise RszooError(
+            f"{name} is {width}×{height} with {bands} bands, and the limit for one scene is "
+            f"{MAX_SIDE}×{MAX_SIDE} with 4. Cut it into tiles."
+        )
+
+
+def _read_picture(content: bytes, name: str) -> Picture:
+    with Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")) as image:
+        _check_size(name, *image.size, len(image.getbands()))
+        ImageOps.exif_transpose(image, in_place=True)
+        mode = "RGBA" if image.has_transparency_data else "RGB"
+        return Picture(np.asarray(image if image.mode == mode else image.convert(mode)), mode == "RGBA")
+
+
+def _read_raster(content: bytes, name: str, driver: str) -> Picture:
+    import rasterio
+
+    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning, module="rasterio")
+    with rasterio.MemoryFile(content) as file, file.open(driver=driver) as raster:
+        _check_size(name, raster.width, raster.height, raster.count)
+        pixels = raster.read().transpose(1, 2, 0)
+        if pixels.dtype.kind == "c":
+            raise RszooError(f"{name} holds complex numbers. Convert it to amplitudes.")
+        if raster.nodata is not None and pixels.dtype != np.uint8:  # in 8 bits, it is also a real colour
+            pixels[pixels == raster.nodata] = 0
+        if pixels.dtype.kind == "f":
+            pixels = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
+        alpha = raster.colorinterp[-1] == rasterio.enums.ColorInterp.alpha and pixels.dtype.kind == "u"
+        if pixels.dtype == np.uint8 and raster.count == 1 + alpha:  # grey, read as Pillow's branch reads it
+            return Picture(pixels[..., [0, 0, 0, 1][: 3 + alpha]], alpha)
+        return Picture(pixels, alpha, raster.descriptions if all(raster.descriptions) else None)

@@ -1,0 +1,88 @@
+"""From a decoded picture to the bands, values and size that a model takes."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rszoo.data.images import Picture
+from rszoo.data.scenes import SceneSet
+from rszoo.data.threads import threaded
+from rszoo.errors import RszooError
+from rszoo.weights.description import Preprocessing
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Gives values as stored, which `Preprocessing.normalize` takes on the model's device."""
+
+    preprocessing: Preprocessing
+    bands: Sequence[int] | None = None  # the file's bands to use, counted from 1
+    scale: float | None = None  # multiplies the values
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.uint8 if self.preprocessing.dtype == "uint8" else np.float32)
+
+    def __call__(self, picture: Picture, name: str) -> np.ndarray:
+        """(size, size, bands)."""
+        pixels = np.array(self._values(self._bands(picture, name), name), self.dtype, order="C")
+        size = (self.preprocessing.size,) * 2
+        if pixels.shape[:2] == size:
+            return pixels
+        image = torch.from_numpy(pixels)[None].permute(0, 3, 1, 2)
+        return (
+            functional.interpolate(image, size, mode="bilinear", antialias=True)[0].permute(1, 2, 0).numpy()
+        )
+
+    def images(self, scenes: SceneSet, indices: Iterable[int]) -> Iterator[np.ndarray]:
+        return threaded(lambda index: self(scenes.picture(index), scenes.names[index]), map(int, indices))
+
+    def batches(self, scenes: SceneSet, indices: Iterable[int], batch_size: int) -> Iterator[Tensor]:
+        """(batch, bands, size, size), decoded while the caller computes."""
+        images = self.images(scenes, indices)
+        while batch := list(itertools.islice(images, batch_size)):
+            yield torch.from_numpy(np.stack(batch)).permute(0, 3, 1, 2)
+
+    def _bands(self, picture: Picture, name: str) -> np.ndarray:
+        pixels, wanted, names = picture.pixels, self.preprocessing.bands, self.preprocessing.band_names
+        count = pixels.shape[2]
+        if self.bands is not None:
+            if len(self.bands) != wanted or not all(1 <= band <= count for band in self.bands):
+                raise RszooError(
+                    f"--bands must give {wanted} numbers from 1 to {count}, the bands of {name}."
+                )
+            return pixels[..., [band - 1 for band in self.bands]]
+        if names and picture.band_names and names != picture.band_names:
+            if not set(names) <= set(picture.band_names):
+                raise RszooError(
+                    f"{name} has the bands {', '.join(picture.band_names)}, but the model takes "
+                    f"{', '.join(names)}. Choose them by number with --bands."
+                )
+            return pixels[..., [picture.band_names.index(band) for band in names]]
+        if count == wanted:
+            return pixels
+        if count == wanted + 1 and picture.masked:
+            return picture.visible()
+        advice = (
+            f"Choose {wanted} with --bands, counting from 1." if count > wanted else "--bands can repeat one."
+        )
+        raise RszooError(f"{name} has {count} bands, but the model takes {wanted}. {advice}")
+
+    def _values(self, pixels: np.ndarray, name: str) -> np.ndarray:
+        dtype, (low, high) = self.preprocessing.dtype, self.preprocessing.value_range
+        if self.scale is not None:
+            scaled = pixels * np.float32(self.scale)
+            return scaled.round().clip(0, 255) if dtype == "uint8" else scaled
+        # One type can hold reflectance as 0 to 1 or as 0 to 10,000. A cloud is brighter, but not by so much.
+        far_above = dtype != "uint8" and pixels.mean() > high + 10 * (high - low)
+        if pixels.dtype != dtype or far_above:
+            raise RszooError(
+                f"{name} holds {pixels.dtype} values from {pixels.min():g} to {pixels.max():g}, but the model "
+                f"takes {dtype} from {low:g} to {high:g}. Give the factor between them with --scale."
+            )
+        return pixels
