@@ -34,7 +34,8 @@ class Description:
     preprocessing: Preprocessing
     class_names: tuple[str, ...] | None = None
     recipe: dict[str, Any] | None = None
-    trained_on: str = ""  # packed fingerprints of the training images; see rszoo.data.duplicates
+    trained_on: str = ""  # packed fingerprints of the training images; see rszoo.data.fingerprints
+    history_known: bool = True  # false if the weights may have seen scenes beyond `trained_on`
 
 
 def describe(model: nn.Module) -> Description:
@@ -50,4 +51,7 @@ def describe(model: nn.Module) -> Description:
     names = config.get("label_names")
     named = isinstance(names, list | tuple) and len(names) == getattr(model, "num_classes", None)
     size = config.get("input_size", (3, 224, 224))[-1]
-    return Description(Preprocessing(size, tuple(mean), tuple(std)), tuple(names) if names and named else None)
+    # Registered weights, and those in timm's own repositories, come from general photographs.
+    known = not config.get("source") or config.get("hf_hub_id", "").startswith("timm/")
+    class_names = tuple(map(str, names)) if names and named else None
+    return Description(Preprocessing(size, tuple(mean), tuple(std)), class_names, history_known=known)
