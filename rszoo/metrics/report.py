@@ -71,8 +71,8 @@ class _Evaluation:
 
     def roc_panels(self, per_class: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """The worst classes' curves, on a log axis: on a linear one a good model's all hide in the corner."""
-        x = Scale(10.0 ** -math.ceil(math.log10(max(len(self.labels), 100))), 1, 22, 124, log=True)
-        y = Scale(0, 1, 76, 5)
+        decades = math.ceil(math.log10(max(len(self.labels), 100)))
+        x, y = Scale(0.1**decades, 1, 22, 124, log=True), Scale(0, 1, 76, 5)
         rates = np.geomspace(x.low, x.high, 103)
         scored = sorted((row["auc"], index) for index, row in enumerate(per_class) if row["auc"] is not None)
 
@@ -84,7 +84,7 @@ class _Evaluation:
             for _, index in scored[:ROC_PANELS]
             if (curve := roc_curve(self.labels == index, self.probabilities[:, index]))
         ]
-        return {"x": x, "y": y, "panels": panels, "chance": points(rates), "classes": len(scored)}
+        return {"x": x, "y": y, "decades": decades, "panels": panels, "chance": points(rates)}
 
 
 def _jpeg_uri(pixels: np.ndarray) -> str:
