@@ -4,14 +4,18 @@ Each gate starts with zero logits, where a sigmoid gives 1/2, and is scaled so t
 input unchanged. Only the last weights of a path are zero: with all of them zero, none would get a gradient.
 """
 
+from typing import TypeVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rszoo import ops
 
+Layer = TypeVar("Layer", bound=nn.Module)
 
-def zeroed(layer: nn.Module) -> nn.Module:
+
+def zeroed(layer: Layer) -> Layer:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
@@ -41,9 +45,11 @@ class SqueezeExcite(nn.Module):
         self.reduce = nn.Linear(channels, hidden)
         self.expand = zeroed(nn.Linear(hidden, channels))
 
+    def gate(self, x: Tensor) -> Tensor:
+        return 2 * self.expand(self.reduce(x.mean((2, 3))).relu()).sigmoid()[:, :, None, None]
+
     def forward(self, x: Tensor) -> Tensor:
-        gate = 2 * self.expand(self.reduce(x.mean((2, 3))).relu()).sigmoid()
-        return x * gate[:, :, None, None]
+        return x * self.gate(x)
 
 
 def _separable(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:

@@ -7,45 +7,87 @@ no matching key would "load". Here the keys are checked before timm sees them.
 import dataclasses
 import functools
 import re
-from collections.abc import Callable
+import urllib.request
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from timm.models import PretrainedCfg, build_model_with_cfg, get_pretrained_cfg
+import timm
+from timm.models import PretrainedCfg, build_model_with_cfg, get_pretrained_cfg, resolve_pretrained_cfg
 from timm.models._builder import pretrained_cfg_for_features
 from timm.models._features import FeatureGetterNet
+from timm.models._hub import check_cached_file, download_cached_file
 from torch import Tensor, nn
 
 from rszoo.errors import RszooError, first_few
 
 State = dict[str, Tensor]
+Prefixes = Mapping[str, str | None]
+
+
+class WeightsUnreachable(RszooError):
+    """Weights that live at a URL, not on the Hub, could not be downloaded."""
 
 
 def backbone_cfg(backbone: str, paper: str, **changes: Any) -> PretrainedCfg:
     """The weights of a timm model, with the whole scene as input rather than a centre crop."""
-    whole = {"crop_pct": 1.0, "test_crop_pct": None, "test_input_size": None}
-    return dataclasses.replace(get_pretrained_cfg(backbone), **whole, paper_name=paper, **changes)
+    whole: dict[str, Any] = {"crop_pct": 1.0, "test_crop_pct": None, "test_input_size": None}
+    config: Any = get_pretrained_cfg(backbone)
+    return dataclasses.replace(config, **whole, paper_name=paper, **changes)
 
 
-def without(state: State, *prefixes: str) -> State:
-    return {key: value for key, value in state.items() if not key.startswith(prefixes)}
+def requested_cfg(name: str, kwargs: dict[str, Any]) -> PretrainedCfg:
+    """The weights that the arguments of an entry point ask for."""
+    return resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))
 
 
-def _checked(state: State, model: Any, new: str | None, convert: Callable[[State], State] | None) -> State:
+def _renamed(state: State, prefixes: Prefixes) -> State:
+    """`state` with each of `prefixes` replaced, or its tensors dropped for None."""
+    result = {}
+    for key, value in state.items():
+        old = next((prefix for prefix in prefixes if key.startswith(prefix)), "")
+        if (new := prefixes.get(old, "")) is not None:
+            result[new + key.removeprefix(old)] = value
+    return result
+
+
+def _checked(
+    state: State, model: Any, new: str | None, rename: Prefixes, convert: Callable[[State], State]
+) -> State:
     config, fresh = model.pretrained_cfg, model.state_dict()
+    head = {f"{config.get('classifier')}.": None}
     # A saved model must be whole. Only a backbone may lack the new tensors, and then all of them.
     if not config.get("source") and not (new and any(re.search(new, key) for key in state)):
-        state = convert(state) if convert else state
+        state = convert(_renamed(state, rename))
         state = {key: value for key, value in fresh.items() if new and re.search(new, key)} | state
 
     def body(tensors: State) -> set[str]:  # timm checks the classifier, unless it is meant to be replaced
-        kept = without(tensors, f"{config.get('classifier')}.")
+        kept = _renamed(tensors, head)
         return {key for key in kept if not key.endswith("num_batches_tracked")}
 
     faults = {"missing": body(fresh) - body(state), "unexpected": body(state) - body(fresh)}
     if any(faults.values()):
         listed = "; ".join(f"{kind} {first_few(sorted(keys))}" for kind, keys in faults.items() if keys)
         raise RszooError(f"The weights do not fit {config['architecture']}: {listed}.")
-    return state
+    return state if model.num_classes == config["num_classes"] else _renamed(state, head)
+
+
+def _require_weights(name: str, config: PretrainedCfg, cache_dir: str | None) -> None:
+    if config.state_dict or config.file or config.hf_hub_id:
+        return
+    if not config.url:
+        tags = ", ".join(timm.list_pretrained(f"{name}.*")) or "none"
+        raise RszooError(
+            f"{name} has no ImageNet weights. Tags with weights: {tags}."
+            " Train it from scratch (pretrained=False, or --recipe scratch)."
+        )
+    url = str(config.url)
+    if check_cached_file(url, check_hash=False, cache_dir=cache_dir):
+        return
+    try:
+        urllib.request.urlopen(url, timeout=5).close()  # the download itself would wait without a limit
+        download_cached_file(url, check_hash=True, progress=True, cache_dir=cache_dir)
+    except (OSError, RuntimeError) as error:
+        raise WeightsUnreachable(f"The weights of {name} cannot be fetched from {url}: {error}.") from error
 
 
 def build(
@@ -54,17 +96,24 @@ def build(
     pretrained: bool,
     *,
     new: str | None = None,
-    convert: Callable[[State], State] | None = None,
+    rename: Prefixes | None = None,
+    convert: Callable[[State], State] = dict,
     **kwargs: Any,
 ) -> nn.Module:
     """Build `network` for the entry point `name`.
 
     Args:
         new: A pattern for the keys that the backbone's checkpoint lacks by design.
-        convert: Renames or drops tensors of the backbone's checkpoint.
+        rename: New prefixes for keys of the backbone's checkpoint; None drops the tensors.
+        convert: Changes that checkpoint further, after the renaming.
+
+    Raises:
+        RszooError: If weights are asked for, and there are none, or they do not fit.
     """
+    if pretrained:
+        _require_weights(name, requested_cfg(name, kwargs), kwargs.get("cache_dir"))
     features_only, out_indices = kwargs.pop("features_only", False), kwargs.pop("out_indices", None)
-    check = functools.partial(_checked, new=new, convert=convert)
+    check = functools.partial(_checked, new=new, rename=rename or {}, convert=convert)
     model: Any = build_model_with_cfg(network, name, pretrained, pretrained_filter_fn=check, **kwargs)
     if not features_only:
         return model

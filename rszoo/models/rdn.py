@@ -46,6 +46,8 @@ def _shortcut(block: int) -> nn.Sequential:
 class RDN(Network):
     """Each block is ``gate(shortcut(x) + transition(dense(x)))``. The last has no transition."""
 
+    starts_as_backbone = True
+
     def __init__(
         self,
         shortcuts: bool,
