@@ -2,14 +2,15 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+Layer = TypeVar("Layer", bound=nn.Module)
 _SHAPE_QUERIES = {"__get__", "__len__", "dim", "size", "numel", "is_floating_point", "is_contiguous"}
 
 
@@ -82,8 +83,14 @@ class Dataflow(TorchFunctionMode):
         readers = {reader for tensor in state for reader in self._value(tensor).readers}
         return self._calls[layer] == 1 and readers <= {layer} and self._hooked.isdisjoint(layer.modules())
 
-    def input_of(self, layer: nn.Module) -> Tensor:
-        return self._inputs[layer].tensor
+    def private_inputs(self, kind: type[Layer]) -> dict[Layer, Tensor]:
+        """The input of each private layer whose type is exactly `kind`."""
+        return {
+            m: value.tensor for m, value in self._inputs.items() if type(m) is kind and self.is_private(m)
+        }
+
+    def private_outputs(self) -> dict[nn.Module, Tensor]:
+        return {m: value.tensor for m, value in self._outputs.items() if self.is_private(m)}
 
     def chains(self) -> Iterator[tuple[nn.Module, nn.Module]]:
         """Pairs of private layers in which the second alone reads the output of the first."""
@@ -101,7 +108,7 @@ class Dataflow(TorchFunctionMode):
                 yield first, second
 
 
-def replace_modules(root: nn.Module, replacements: dict[nn.Module, nn.Module]) -> None:
+def replace_modules(root: nn.Module, replacements: Mapping[Any, nn.Module]) -> None:
     """Put each replacement wherever its original is a child, under any name."""
     for parent in list(root.modules()):
         for name, child in list(parent._modules.items()):

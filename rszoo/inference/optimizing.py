@@ -1,25 +1,118 @@
 """`optimize`: the same function as a model, tuned for its device."""
 
 import copy
+import functools
+import importlib.util
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from rszoo.errors import RszooError, unknown
 from rszoo.hardware import PRECISIONS, pick_device, pick_precision
-from rszoo.inference.folding import fold_batch_norms
+from rszoo.inference.agreement import Probe, synthetic_images
+from rszoo.inference.choosing import Trial
+from rszoo.inference.engines import GRAPH_ENGINES, Engine, PlainEngine, TorchEngine, cpu_piece
+from rszoo.inference.onnx_graph import require, to_onnx
+from rszoo.inference.optimized import Optimized, check_batch
+from rszoo.inference.rewriting import frozen_copy, simplify, store_weights_as
+from rszoo.inference.winograd import use_winograd
+from rszoo.progress import note
 from rszoo.weights.description import describe
 
+RUNTIMES = ("auto", "torch", *GRAPH_ENGINES)
+DEFAULT_BATCH = 32
+# PyTorch allocates each of Winograd's temporaries afresh, which on larger maps costs more than is saved.
+_LARGEST_FOR_TORCH = 64 * 56 * 56
 
-class Optimized(nn.Module):
-    def __init__(self, network: nn.Module, device: torch.device, precision: str) -> None:
-        super().__init__()
-        self.network, self.device, self.precision, self.runtime = network, device, precision, "torch"
 
-    @torch.no_grad()
-    def forward(self, images: Tensor) -> Tensor:
-        images = images.to(self.device, torch.float32, memory_format=torch.channels_last)
-        with torch.autocast(self.device.type, PRECISIONS[self.precision], self.precision != "float32"):
-            return self.network(images).float()
+class _Builder:
+    """Makes engines for one network, and hands out only those that agree with it."""
+
+    def __init__(self, network: nn.Module, example: Tensor, batch_size: int) -> None:
+        self.network, self.device, self.probe = network, example.device, Probe(network, example)
+        # A power of two, so that the usual batches divide into pieces of this size.
+        piece = min(batch_size, cpu_piece(*example.shape[2:]))
+        self.batch = self.probe.batch(1 << piece.bit_length() - 1)
+
+    @functools.cached_property
+    def simplified(self) -> nn.Module:
+        network = copy.deepcopy(self.network)
+        simplify(network, self.batch)
+        return network
+
+    def _build(self, runtime: str, precision: str) -> Engine:
+        network = copy.deepcopy(self.simplified)
+        winograd = precision == "float32" and self.device.type == "cpu"
+        if runtime == "torch":
+            if winograd:
+                use_winograd(network, self.batch, _LARGEST_FOR_TORCH)
+            elif precision != "float32":
+                store_weights_as(PRECISIONS[precision], network, self.batch)
+            return TorchEngine(network, precision, self.device)
+        if winograd and runtime == "openvino":  # ONNX Runtime loses more by leaving its blocked layout
+            use_winograd(network, self.batch)
+        return GRAPH_ENGINES[runtime](to_onnx(network, self.batch), precision, self.batch)
+
+    def engine(self, runtime: str, precisions: list[str]) -> Engine | RszooError:
+        """An engine in the first of `precisions` that agrees, or the reason why the last does not."""
+        for precision in precisions:
+            try:
+                engine = self._build(runtime, precision)
+                self.probe.check(engine, precision, len(self.batch))
+                return engine
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as error:  # the runtimes' errors have no common base
+                cause = " ".join(str(error).split())[:400]
+                failure = RszooError(f"The model cannot run in {precision} on {runtime}: {cause}")
+                failure.__cause__ = error
+        return failure
+
+    def as_it_is(self, precision: str) -> Engine:
+        """For a network that cannot be tuned, such as one that views its maps or mixes a batch's images."""
+        engine = PlainEngine(self.network, precision)
+        if precision != "float32":
+            try:
+                self.probe.check(engine, precision, 1)
+            except (RszooError, RuntimeError) as error:
+                raise RszooError(f"The model cannot run in {precision}: {error}") from error
+        return engine
+
+
+def _precisions(device: torch.device, name: str) -> list[str]:
+    """Those to try, in order. float16 is as fast as bfloat16 on a GPU, with less range but less rounding."""
+    first = pick_precision(device, name)
+    later = ["float16", "float32"] if device.type == "cuda" else ["float32"]
+    return list(dict.fromkeys([first, *later])) if name == "auto" else [first]
+
+
+def _installed_runtime() -> str | None:
+    """OpenVINO is as fast as ONNX Runtime in float32 and has bfloat16, so one trial is enough."""
+    installed = [name for name in GRAPH_ENGINES if importlib.util.find_spec(name)]
+    return installed[0] if installed and importlib.util.find_spec("onnx") else None
+
+
+def _tune(builder: _Builder, precisions: list[str], runtime: str) -> tuple[Engine, Engine]:
+    """The engine for the example's image size, and PyTorch's, which takes any size."""
+    general = builder.engine("torch", precisions)
+    if isinstance(general, RszooError):
+        failure, general = general, builder.as_it_is(precisions[-1])
+        note(f"Tuning left out. {failure}")
+    if runtime in GRAPH_ENGINES:
+        if isinstance(engine := builder.engine(runtime, precisions), RszooError):
+            raise engine
+        return engine, general
+    rival = _installed_runtime() if runtime == "auto" and builder.device.type == "cpu" else None
+    if rival is None or not isinstance(general, TorchEngine):
+        return general, general
+    trial = Trial(builder.network, builder.batch, general.precision, [rival])
+    winner = trial.last_winner()
+    if winner == "torch" or isinstance(engine := builder.engine(rival, precisions), RszooError):
+        return general, general
+    if winner != rival:
+        winner = trial.run({"torch": general, rival: engine})
+    return (engine if winner == rival else general), general
 
 
 def optimize(
@@ -29,12 +122,57 @@ def optimize(
     device: str | torch.device | None = None,
     precision: str = "auto",
     runtime: str = "auto",
+    data: str | Path | None = None,
 ) -> Optimized:
-    """A faster module that computes what `model` does in eval mode. `model` is left as it was."""
-    device = pick_device(device)
-    if example is None:
-        preprocessing = describe(model).preprocessing
-        example = torch.zeros(1, preprocessing.bands, preprocessing.size, preprocessing.size)
-    network = copy.deepcopy(model).to(device, torch.float32).eval().requires_grad_(False)
-    fold_batch_norms(network, example.to(device))
-    return Optimized(network.to(memory_format=torch.channels_last), device, pick_precision(device, precision))
+    """A faster module that computes what `model` does in eval mode. `model` is left as it was.
+
+    Args:
+        model: Any module from a batch of images to one tensor.
+        example: A normalised batch like those to come. The result is tuned for its image size and batch
+            size, and checked on its first images. By default, 32 images of the model's own size.
+        device: By default the GPU if there is one; the CPU for int8 or a named ONNX runtime.
+        precision: ``auto`` is the lowest floating-point precision that the device has and that agrees with
+            the model. Or ``float32``, ``bfloat16``, ``float16``, or ``int8``, which needs `data`.
+        runtime: ``auto`` is the fastest that is installed. Or ``torch``, ``openvino`` or ``onnxruntime``.
+        data: For int8, the data set to calibrate on and to measure the loss of accuracy on.
+
+    Raises:
+        RszooError: If a named precision or runtime cannot run the model, or disagrees with it.
+    """
+    if runtime not in RUNTIMES:
+        raise unknown("runtime", runtime, RUNTIMES)
+    if precision not in ("auto", *PRECISIONS, "int8"):
+        raise unknown("precision", precision, ("auto", *PRECISIONS, "int8"))
+    if (precision == "int8") != (data is not None):
+        raise RszooError("precision='int8' and data, the images to calibrate it on, must be given together.")
+    if precision == "int8":
+        if runtime == "torch":
+            raise RszooError("Int8 runs on openvino or onnxruntime, not on torch.")
+        runtime = (_installed_runtime() or "onnxruntime") if runtime == "auto" else runtime
+    device = pick_device("cpu" if device is None and runtime in GRAPH_ENGINES else device)
+    if runtime in GRAPH_ENGINES:
+        if device.type != "cpu":
+            raise RszooError(f"Runtime {runtime} is for a CPU, not for {device}.")
+        require(runtime)
+    if example is not None:
+        check_batch(example)
+        if not len(example):
+            raise RszooError("The example has no images.")
+
+    with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, enabled=False):
+        network = frozen_copy(model, device)
+        description, batch_size = describe(model), DEFAULT_BATCH if example is None else len(example)
+        if example is None:
+            wanted = description.preprocessing
+            example = synthetic_images(2, wanted.bands, wanted.size, wanted.size)
+        builder = _Builder(network, example[:2].detach().to(device, torch.float32), batch_size)
+        if data is None:
+            engine, general = _tune(builder, _precisions(device, precision), runtime)
+            return Optimized(engine, builder.batch, description, general)
+
+        from rszoo.inference.quantizing import Int8Images, quantize
+
+        images = Int8Images(data, description, builder.batch.shape[2:])
+        graph = quantize(to_onnx(builder.simplified, builder.batch), images)
+        engine = GRAPH_ENGINES[runtime](graph, "int8", builder.batch)
+        return Optimized(engine, builder.batch, description, report=images.assess(network, engine))

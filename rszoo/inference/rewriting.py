@@ -1,0 +1,48 @@
+"""Changes to a network's layers that keep its function and lower its cost."""
+
+import copy
+
+import torch
+from timm.layers import Conv2dSame
+from timm.models import densenet
+from torch import Tensor, nn
+
+from rszoo.errors import RszooError
+from rszoo.inference.dataflow import Dataflow, replace_modules
+from rszoo.inference.folding import fold_batch_norms
+from rszoo.layers import dense
+from rszoo.layers.global_local import PDConv
+from rszoo.ops.dilated import FixedDilatedConv
+
+
+def frozen_copy(model: nn.Module, device: torch.device) -> nn.Module:
+    """A copy for float32 inference on `device`, which shares nothing with `model`."""
+    if not isinstance(model, nn.Module):
+        raise RszooError(f"Expected a torch.nn.Module, not {type(model).__name__}. See rszoo.create_model.")
+    try:
+        network = copy.deepcopy(model)
+    except (RuntimeError, TypeError) as error:
+        raise RszooError(f"The model cannot be copied: {str(error).splitlines()[0]}") from error
+    network.zero_grad()
+    return network.to(device).float().eval().requires_grad_(False)
+
+
+def simplify(network: nn.Module, example: Tensor) -> None:
+    """Make, in place, the changes that help on every device and in every runtime."""
+    for layer in network.modules():
+        if type(layer) is densenet.DenseBlock:
+            layer.__class__ = dense.DenseBlock
+        elif type(layer) is densenet.DenseTransition and type(layer.pool) is nn.AvgPool2d:
+            layer.__class__ = dense.Transition
+    fold_batch_norms(network, example)
+    dilated = [layer for layer in network.modules() if type(layer) is PDConv]
+    replace_modules(network, {layer: FixedDilatedConv(layer.weight, layer.dilations) for layer in dilated})
+
+
+def store_weights_as(dtype: torch.dtype, network: nn.Module, example: Tensor) -> None:
+    """Cast, in place, the weights that autocast would otherwise cast on every call."""
+    with torch.autocast(example.device.type, dtype):
+        outputs = Dataflow(network, example[:1]).private_outputs()
+    for layer, output in outputs.items():
+        if type(layer) in (nn.Conv2d, Conv2dSame, nn.Linear) and output.dtype == dtype:
+            layer.to(dtype)
