@@ -48,7 +48,7 @@ class _Spectral(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, function: Function) -> Tensor:
         # `eigh` raises on NaN, which would end a run that a gradient scaler could have saved.
-        finite = matrix.isfinite().all(-1, keepdim=True).all(-2, keepdim=True)
+        finite = matrix.diagonal(0, 1, 2).sum(1).isfinite()[:, None, None]  # the trace bounds every entry
         values, vectors = torch.linalg.eigh(torch.where(finite, matrix, 0.0))
         values, vectors = values.clamp(min=0), torch.where(finite, vectors, math.nan)
         ctx.save_for_backward(values, vectors)
@@ -69,13 +69,19 @@ def by_eigenvalues(matrix: Tensor, function: Function) -> Tensor:
     return _Spectral.apply(matrix, function)
 
 
-def by_products(matrix: Tensor, function: Function, bound: float) -> Tensor:
-    """A Chebyshev series on eigenvalues from 0 to `bound`, exact to rounding.
+def series_order(bound: float, tolerance: float) -> int:
+    """The m of `by_products`."""
+    decay = math.acosh(1 + 2 / bound)  # of the series, set by the singularity at s = −1
+    return max(2, math.ceil(math.sqrt(-math.log(tolerance) / decay)))
+
+
+def by_products(matrix: Tensor, function: Function, bound: float, tolerance: float) -> Tensor:
+    """A Chebyshev series on eigenvalues from 0 to `bound`, exact to `tolerance`.
 
     Degree n costs 2√n products (Paterson and Stockmeyer): it is summed as Σ_j q_j(t)·T_j(T_m(t)),
     where each q_j is a combination of T_0(t) … T_{m−1}(t).
     """
-    table = matrix.new_tensor(_coefficients(function, bound, torch.finfo(matrix.dtype).eps))  # (m, m)
+    table = _table(function is LogOverArgument, bound, tolerance, matrix.dtype, matrix.device)  # (m, m)
     identity = torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device).expand_as(matrix)
     t = matrix * (2 / bound) - identity
     powers = [identity, t]
@@ -89,14 +95,29 @@ def by_products(matrix: Tensor, function: Function, bound: float) -> Tensor:
     return torch.baddbmm(terms[0] - ahead, step, current)
 
 
-@functools.lru_cache(maxsize=32)
-def _coefficients(function: Function, bound: float, tolerance: float) -> list[list[float]]:
+def _table(
+    over_argument: bool, bound: float, tolerance: float, dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return torch.tensor(_coefficients(over_argument, bound, tolerance), dtype=dtype, device=device)
+    return _kept_table(over_argument, bound, tolerance, dtype, device)
+
+
+@functools.cache  # a CUDA graph cannot record a copy from the host, and keeps reading this memory
+def _kept_table(
+    over_argument: bool, bound: float, tolerance: float, dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    with torch.inference_mode(False):
+        return torch.tensor(_coefficients(over_argument, bound, tolerance), dtype=dtype, device=device)
+
+
+@torch.compiler.assume_constant_result
+def _coefficients(over_argument: bool, bound: float, tolerance: float) -> list[list[float]]:
     """Row j holds q_j."""
-    decay = math.acosh(1 + 2 / bound)  # of the series, set by the singularity at s = −1
-    m = max(2, math.ceil(math.sqrt(-math.log(tolerance) / decay)))
+    m = series_order(bound, tolerance)
     # NumPy, because tensors hold no values while a graph is traced.
     nodes = (np.cos((np.arange(2 * m * m) + 0.5) * (math.pi / (m * m))) + 1) * (bound / 2)
-    spectrum = np.fft.rfft(np.log1p(nodes) / (nodes if function is LogOverArgument else 1))
+    spectrum = np.fft.rfft(np.log1p(nodes) / (nodes if over_argument else 1))
     shift = np.exp(-0.5j * math.pi * np.arange(m * m + 1) / (m * m))
     series = ((spectrum * shift).real / (m * m)).tolist()
     series[0] /= 2
