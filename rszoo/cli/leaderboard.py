@@ -1,5 +1,6 @@
 """``rszoo leaderboard``."""
 
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -24,10 +25,11 @@ def command(
         return
     measured = {Path(item["data"]).name.casefold() for item in (*board["groups"], *board["unranked"])}
     reported = [row for row in board["reported"] if row["data"] in measured]
+    cramped = sys.stdout.isatty() and shutil.get_terminal_size().columns < 120
     for full in (*ranked_tables(board["groups"]), *apart_tables(board["unranked"], reported)):
-        table = full.narrow()
+        table = full.narrow(0 if cramped else 1)
         print(table.title, table.description, sep="\n")
-        names_end = max(index for index, name in enumerate(table.header, 1) if name in ("Model", "Source"))
+        names_end = max(i for i, column in enumerate(table.columns[:-1], 1) if column.text)
         print_table(table.header, ([cell.text for cell in cells] for cells in table.cells), names_end)
         print(*table.notes, "", sep="\n")
     if board["groups"]:

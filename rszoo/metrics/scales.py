@@ -22,7 +22,7 @@ class Scale:
     def ticks(self) -> list[tuple[float, str]]:
         """A handful of round values in the range, each as its pixel and its label."""
         if self.log:
-            factors = (1, 2, 5) if self.high / self.low < 500 else (1,)
+            factors = (1, 2, 5) if self.high / self.low < 1000 else (1,)
             powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
             values = [factor * 10.0**power for power in powers for factor in factors]
         else:

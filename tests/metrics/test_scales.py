@@ -17,4 +17,4 @@ def test_ticks_are_round_values_at_their_pixels():
 
 @given(st.floats(0.01, 1e4), st.floats(5.2, 1e5), st.booleans())
 def test_there_are_always_a_few_ticks(low, factor, log):
-    assert 2 <= len(Scale(low, low * factor, 0, 100, log).ticks) <= 9
+    assert 2 <= len(Scale(low, low * factor, 0, 100, log).ticks) <= 10

@@ -21,9 +21,9 @@ def speed_plot(rows: Sequence[Row]) -> dict[str, Any]:
     speeds = [row["samples_per_s"] for row in rows]
     low = 100 * min(row["oa"] - (row["oa_std"] or 0) for row in rows)
     high = 100 * max(row["oa"] + (row["oa_std"] or 0) for row in rows)
-    margin = max(0.07 * (high - low), 0.1)
+    margin = max(0.07 * (high - low), 0.35)
     return {
-        "x": Scale(min(speeds) / 2.3, max(speeds) * 2.3, 58, 450, log=True),
+        "x": Scale(min(speeds) / 2.3, max(speeds) * 2.3, 56, 420, log=True),
         "y": Scale(low - margin, high + margin, 300, 10),
         "frontier": frontier(rows),
     }

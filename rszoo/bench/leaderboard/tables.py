@@ -28,7 +28,7 @@ class Column(NamedTuple):
     name: str
     cell: Callable[[Row], Cell]
     text: bool = False
-    detail: bool = False  # left out where width is short: on a terminal and in LaTeX
+    detail: int = 0  # 2 is left out of LaTeX and terminals, and 1 of narrow terminals too
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,15 +47,15 @@ class Table:
     def cells(self) -> list[list[Cell]]:
         return [[column.cell(row) for column in self.columns] for row in self.rows]
 
-    def narrow(self) -> "Table":
-        return dataclasses.replace(self, columns=[column for column in self.columns if not column.detail])
+    def narrow(self, detail: int = 1) -> "Table":
+        return dataclasses.replace(self, columns=[c for c in self.columns if c.detail <= detail])
 
 
-def _text(name: str, key: str, detail: bool = False) -> Column:
+def _text(name: str, key: str, detail: int = 0) -> Column:
     return Column(name, lambda row: Cell(row[key]), text=True, detail=detail)
 
 
-def _number(name: str, key: str, digits: int = 0, unit: float = 1, detail: bool = False) -> Column:
+def _number(name: str, key: str, digits: int = 0, unit: float = 1, detail: int = 0) -> Column:
     return Column(name, lambda row: Cell(number(row[key] / unit, digits), row[key]), detail=detail)
 
 
@@ -124,10 +124,10 @@ def _ranked_table(group: Row, title: str) -> Table:
         _OA,
         _SPLITS,
         Column("Gap to best", lambda row: _gap(row["against_best"])),
-        Column("Gap to row above", lambda row: _gap(row["against_above"]), detail=True),
-        _number("Size (px)", "image_size", detail=True),
-        _number("Params (M)", "params", 2, unit=1e6),
-        _number("GMACs", "gmacs", 2),
+        Column("Gap to rank above", lambda row: _gap(row["against_above"]), detail=2),
+        _number("Size (px)", "image_size", detail=2),
+        _number("Params (M)", "params", 2, unit=1e6, detail=1),
+        _number("GMACs", "gmacs", 2, detail=1),
         *(_speed(name, hardware) for name, hardware in speeds.items()),
     ]
     description = f"{group['classes']} classes; data fingerprint {group['data_fingerprint']}. " + " ".join(
@@ -156,7 +156,8 @@ def speed_table(hardware: str, rows: Sequence[Row]) -> Table:
         _SPEED,
         _number("Latency (ms)", "latency_ms", 1),
         _number("Memory (MB)", "peak_memory_mb"),
-        Column("Run as", lambda row: Cell("{runtime}, {precision}, batch {batch_size}".format(**row)), True),
+        _number("Batch", "batch_size"),
+        Column("Run as", lambda row: Cell(f"{row['runtime']} {row['precision']}"), text=True),
     ]
     return Table(f"Speed on {hardware}", "", columns, sorted(rows, key=lambda row: -row["samples_per_s"]))
 
@@ -166,7 +167,7 @@ def _unranked_table(rows: Sequence[Row]) -> Table:
         _DATA,
         _MODEL,
         _text("Protocol", "protocol"),
-        _text("Track", "track", detail=True),
+        _text("Track", "track", detail=2),
         Column("Training", lambda row: _share(row["train_ratio"], "own split")),
         _OA,
         _SPLITS,

@@ -62,7 +62,7 @@ def test_the_page_sorts_and_keeps_machines_apart(add, results, tmp_path, open_pa
     table = section.locator("table").first
 
     def after_clicking(heading):
-        table.get_by_role("button", name=heading).click()
+        table.get_by_text(heading, exact=True).click()
         return table.locator("td:nth-child(2)").all_inner_texts()
 
     assert after_clicking("Samples/s H1") == ["slow", "middle", "fast", "elsewhere"]
