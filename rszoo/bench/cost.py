@@ -37,7 +37,13 @@ _FREE_BY_KIND = {
     "creating": "empty_like eye fill linspace new_ones ones_like scalar_tensor triu_indices zero",
 }
 FREE = frozenset(op for ops in _FREE_BY_KIND.values() for op in ops.split())
-_EIGENDECOMPOSITIONS = {"aten::linalg_eigh", "aten::_linalg_eigh", "aten::linalg_eigvalsh"}
+# The last is the autograd function around the one in `ops.log_covariance`.
+_EIGENDECOMPOSITIONS = {
+    "aten::linalg_eigh",
+    "aten::_linalg_eigh",
+    "aten::linalg_eigvalsh",
+    "prim::PythonOp._Spectral",
+}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -29,7 +29,7 @@ class Trial:
     def run(self, engines: Mapping[str, Engine]) -> str:
         """The name of the fastest. Each has already run on the batch."""
         calls = {name: functools.partial(engine, self._batch) for name, engine in engines.items()}
-        timings = time_calls(calls, self._batch.device, seconds=0.3, warm=True)
+        timings = time_calls(calls, self._batch.device, seconds=0.3, min_runs=2, warm=True)
         winner = min(timings, key=lambda name: timings[name].median)
         # On a busy machine the quartiles overlap, and chance should not decide for good.
         if all(

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rszoo.errors import RszooError
+from rszoo.inference.traceable import Traceable
 
 OPSET = 18  # the first in which Resize can antialias
 INPUT, OUTPUT = "normalized", "logits"
@@ -47,7 +48,7 @@ def to_onnx(network: nn.Module, example: Tensor) -> bytes:
         # such as a batch size taken for a constant, is caught by the callers' checks.
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
-                network,
+                Traceable(network),
                 (example[[0, -1]].contiguous(),),
                 file,  # type: ignore[arg-type]
                 dynamo=False,

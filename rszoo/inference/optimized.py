@@ -1,5 +1,6 @@
 """The module that `optimize` returns."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +12,7 @@ from rszoo.inference.engines import Engine
 from rszoo.weights.description import Description
 
 if TYPE_CHECKING:
-    from rszoo.inference.quantizing import Int8Report
+    from rszoo.inference.calibration import Int8Report
 
 
 class Optimized(nn.Module):
@@ -73,3 +74,9 @@ def check_batch(images: object, bands: int | None = None) -> None:
         raise RszooError(f"Expected images shaped (B, {bands or 'C'}, H, W), not {tuple(images.shape)}.")
     if not images.is_floating_point():
         raise RszooError(f"Expected normalised images as floats, not {images.dtype}.")
+
+
+def with_size(description: Description, size: int) -> Description:
+    return dataclasses.replace(
+        description, preprocessing=dataclasses.replace(description.preprocessing, size=size)
+    )

@@ -14,11 +14,11 @@ from rszoo.inference.agreement import Probe, synthetic_images
 from rszoo.inference.choosing import Trial
 from rszoo.inference.engines import GRAPH_ENGINES, Engine, PlainEngine, TorchEngine, cpu_piece
 from rszoo.inference.onnx_graph import require, to_onnx
-from rszoo.inference.optimized import Optimized, check_batch
+from rszoo.inference.optimized import Optimized, check_batch, with_size
 from rszoo.inference.rewriting import frozen_copy, simplify, store_weights_as
 from rszoo.inference.winograd import use_winograd
 from rszoo.progress import note
-from rszoo.weights.description import describe
+from rszoo.weights.description import Description, describe
 
 RUNTIMES = ("auto", "torch", *GRAPH_ENGINES)
 DEFAULT_BATCH = 32
@@ -115,6 +115,19 @@ def _tune(builder: _Builder, precisions: list[str], runtime: str) -> tuple[Engin
     return (engine if winner == rival else general), general
 
 
+def _int8(builder: _Builder, description: Description, runtime: str, data: str | Path) -> Optimized:
+    from rszoo.inference.calibration import Int8Images
+    from rszoo.inference.quantizing import to_int8
+
+    height, width = builder.batch.shape[2:]
+    if height != width:
+        raise RszooError(f"Int8 is calibrated on square images, and the example is {height} × {width}.")
+    description = with_size(description, height)
+    images = Int8Images(data, description, builder.probe.expected)
+    engine = GRAPH_ENGINES[runtime](to_int8(builder.simplified, builder.batch, images), "int8", builder.batch)
+    return Optimized(engine, builder.batch, description, report=images.assess(builder.network, engine))
+
+
 def optimize(
     model: nn.Module,
     example: Tensor | None = None,
@@ -166,13 +179,7 @@ def optimize(
             wanted = description.preprocessing
             example = synthetic_images(2, wanted.bands, wanted.size, wanted.size)
         builder = _Builder(network, example[:2].detach().to(device, torch.float32), batch_size)
-        if data is None:
-            engine, general = _tune(builder, _precisions(device, precision), runtime)
-            return Optimized(engine, builder.batch, description, general)
-
-        from rszoo.inference.quantizing import Int8Images, quantize
-
-        images = Int8Images(data, description, builder.batch.shape[2:])
-        graph = quantize(to_onnx(builder.simplified, builder.batch), images)
-        engine = GRAPH_ENGINES[runtime](graph, "int8", builder.batch)
-        return Optimized(engine, builder.batch, description, report=images.assess(network, engine))
+        if data is not None:
+            return _int8(builder, description, runtime, data)
+        engine, general = _tune(builder, _precisions(device, precision), runtime)
+        return Optimized(engine, builder.batch, description, general)

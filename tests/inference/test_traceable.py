@@ -1,0 +1,22 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from rszoo.inference.engines import OnnxRuntimeEngine
+from rszoo.inference.onnx_graph import to_onnx
+
+FUNCTIONS = {
+    "mT": lambda x: x.mT @ x,
+    "unflatten": lambda x: (y := x.unflatten(-3, (-1, 2)).mean(2)).view(*y.shape[:2], -1),
+    "uneven pooling": lambda x: F.adaptive_avg_pool2d(x, (4, 13)),
+    "even pooling": lambda x: F.adaptive_avg_pool2d(x, (None, 3)),
+    "rms_norm": lambda x: F.rms_norm(x, (9,), torch.arange(9.0), 1e-3),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_each_spelling_exports_for_any_batch(name, onnxruntime):
+    module, x = nn.Identity().eval(), torch.randn(5, 4, 10, 9)
+    module.forward = FUNCTIONS[name]
+    torch.testing.assert_close(OnnxRuntimeEngine(to_onnx(module, x), "float32", x)(x), module(x))
