@@ -47,8 +47,8 @@ def dispatch(kernel: str, plain: Callable, backend: str, inputs: tuple, outputs:
         _forced(kernel, x)(*inputs, *outputs)
         return
     if kernel not in _failed and _suits_triton(x):
-        # Triton builds a variant for each dtype and alignment, so each is checked. The batch builds none.
-        variant = (kernel, x.device, x.shape[1:], *map(_signature, inputs))
+        # Triton builds a variant for each shape, dtype and layout, so each is checked.
+        variant = (kernel, x.device, *map(_signature, inputs))
         if variant in _passed:
             _launcher(kernel)(*inputs, *outputs)
             return
@@ -84,7 +84,7 @@ def _fault(kernel: str, plain: Callable, inputs: tuple, outputs: Sequence[Tensor
 
 
 def _signature(value: Any) -> Any:
-    return (value.dtype, value.stride()[1:]) if isinstance(value, Tensor) else value
+    return (value.dtype, value.shape, value.stride()) if isinstance(value, Tensor) else value
 
 
 @functools.cache

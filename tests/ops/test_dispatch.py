@@ -47,7 +47,7 @@ def broken(x, weight, dilations, out):
 def test_a_right_kernel_is_checked_once_for_each_variant(install, monkeypatch):
     calls, checks, fault = install(right), [], dispatch._fault
     monkeypatch.setattr(dispatch, "_fault", lambda *a: checks.append(1) or fault(*a))
-    for x in (X, X, torch.cat([X, X]), X.bfloat16().float()[..., :4]):
+    for x in (X, X, X + 1, X[..., :4]):
         ops.parallel_dilated_conv(x, WEIGHT)
     assert (len(calls), len(checks)) == (4, 2)
 
