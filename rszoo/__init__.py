@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rszoo import pixels as pixels
     from rszoo.bench.grid import benchmark as benchmark
     from rszoo.bench.leaderboard import leaderboard as leaderboard
+    from rszoo.bench.model_list import model_table as model_table
     from rszoo.data.check import check as check
     from rszoo.inference.exporting import export as export
     from rszoo.inference.optimizing import optimize as optimize
@@ -38,6 +39,7 @@ _FUNCTIONS = {
     "export": "rszoo.inference.exporting",
     "leaderboard": "rszoo.bench.leaderboard",
     "list_models": "rszoo.models.factory",
+    "model_table": "rszoo.bench.model_list",
     "optimize": "rszoo.inference.optimizing",
     "train": "rszoo.training.run",
 }

@@ -6,6 +6,7 @@ no matching key would "load". Here the keys are checked before timm sees them.
 
 import dataclasses
 import functools
+import inspect
 import re
 import urllib.request
 from collections.abc import Callable, Mapping
@@ -18,7 +19,7 @@ from timm.models._features import FeatureGetterNet
 from timm.models._hub import check_cached_file, download_cached_file
 from torch import Tensor, nn
 
-from rszoo.errors import RszooError, first_few
+from rszoo.errors import RszooError, first_few, unknown
 
 State = dict[str, Tensor]
 Prefixes = Mapping[str, str | None]
@@ -90,8 +91,16 @@ def _require_weights(name: str, config: PretrainedCfg, cache_dir: str | None) ->
         raise WeightsUnreachable(f"The weights of {name} cannot be fetched from {url}: {error}.") from error
 
 
+def _check_arguments(name: str, network: type[nn.Module], kwargs: dict[str, Any]) -> None:
+    own = list(inspect.signature(network).parameters)
+    if "kwargs" in own:  # passed on to a class of timm
+        own += inspect.signature(network.__mro__[1]).parameters
+    for argument in kwargs.keys() - {*own, *inspect.signature(build_model_with_cfg).parameters}:
+        raise unknown(f"{name} argument", argument, own)
+
+
 def build(
-    network: Callable[..., nn.Module],
+    network: type[nn.Module],
     name: str,
     pretrained: bool,
     *,
@@ -113,6 +122,7 @@ def build(
     if pretrained:
         _require_weights(name, requested_cfg(name, kwargs), kwargs.get("cache_dir"))
     features_only, out_indices = kwargs.pop("features_only", False), kwargs.pop("out_indices", None)
+    _check_arguments(name, network, kwargs)
     check = functools.partial(_checked, new=new, rename=rename or {}, convert=convert)
     model: Any = build_model_with_cfg(network, name, pretrained, pretrained_filter_fn=check, **kwargs)
     if not features_only:

@@ -19,6 +19,20 @@ from rszoo.models._network import Network, feature_info
 BLOCKS = {"global": GlobalBlock, "local": LocalBlock}
 
 
+@torch.no_grad()
+def _start_on_texture(stem: Any) -> None:
+    """Random filters would all see a patch's mean colour, which varies far more than its texture.
+
+    So one in four starts on colour alone, and the rest blind to it. A batch norm follows, so their length
+    only sets how slowly the first steps undo that.
+    """
+    filters = torch.randn_like(stem.weight)
+    colour = filters.mean((2, 3), keepdim=True)
+    filters -= colour
+    filters[::4] = (colour - 0.8 * colour.mean(1, keepdim=True))[::4]  # brightness varies more than hue
+    stem.weight.copy_(4 * filters / torch.linalg.vector_norm(filters, dim=(1, 2, 3), keepdim=True))
+
+
 class Stage(nn.Module):
     """One step of each branch, and their sum or fusion. `gates` is keyed by branch."""
 
@@ -102,6 +116,8 @@ class LieGLNet(Network):
             stride = 2 if index else 4
             self.layers.append(Stage(inputs, width, stride, depth, gates, has_previous, fuses, dilations))
         self.branch_count = global_branch + local_branch
+        for branch in range(self.branch_count):
+            _start_on_texture(self.get_submodule(f"layers.0.branches.{branch}.0"))
         self.feature_info = feature_info(*((f"layers.{i}", w, 4 << i) for i, w in enumerate(widths)))
         self.num_features = widths[-1]
         self.add_head(num_classes, drop_rate, global_pool)
