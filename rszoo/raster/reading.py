@@ -1,0 +1,185 @@
+"""Reading rasters by windows, as float32 with NaN wherever there is no data."""
+
+import contextlib
+import os
+import queue
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import rasterio
+from rasterio.enums import MaskFlags, Resampling
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from rasterio.vrt import WarpedVRT
+from rasterio.windows import Window
+from threadpoolctl import threadpool_limits
+
+from rszoo.errors import RszooError
+from rszoo.raster.grid import Grid
+
+BLOCK = 512  # the side of a written tile, and of a window of work
+_CACHE_BYTES = 256 << 20  # GDAL's default is 5% of the machine's memory, for blocks that are read only once
+_Result = TypeVar("_Result")
+_Source = TypeVar("_Source")
+
+
+@contextlib.contextmanager
+def gdal_settings() -> Iterator[None]:
+    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)  # what needs a CRS says so itself
+        yield
+
+
+@contextlib.contextmanager
+def open_raster(path: str | Path) -> Iterator[Any]:
+    """Open a local raster."""
+    if not Path(path).exists():
+        raise RszooError(f"{path} does not exist.")
+    with gdal_settings():
+        try:
+            dataset = rasterio.open(Path(path).absolute())
+        except RasterioIOError as error:
+            raise RszooError(f"{path} is not a raster that GDAL can read: {error}") from error
+        with dataset:
+            if not dataset.count:
+                raise RszooError(f"{path} has no bands of its own. Export the layer you want as a GeoTIFF.")
+            yield dataset
+
+
+def data_bands(dataset: Any) -> list[int]:
+    """The numbers of the bands that hold data. GDAL tags any fourth 8-bit band as alpha, so look at it."""
+    return list(dataset.indexes[:-1] if MaskFlags.alpha.name in _masks(dataset) else dataset.indexes)
+
+
+def band_names(dataset: Any) -> list[str]:
+    """Those of `data_bands`. A band without a description is named by its number."""
+    return [dataset.descriptions[band - 1] or f"band_{band}" for band in data_bands(dataset)]
+
+
+def work_windows(dataset: Any) -> list[Window]:
+    """Windows that follow the file's own tiles or strips, so that none of those is decoded twice."""
+    height, width = dataset.block_shapes[0]
+    width *= max(BLOCK // width, 1)
+    height = min(height, max(16 * BLOCK**2 // width, 1))  # a file may be one single strip
+    return Grid.of(dataset).windows(height * max(BLOCK**2 // (width * height), 1), width)
+
+
+def _masks(dataset: Any) -> set[str]:
+    flags = {flag.name for flag in dataset.mask_flag_enums[0]}
+    if MaskFlags.alpha.name in flags:
+        sample = dataset.read(dataset.count, out_shape=(min(dataset.height, 64), min(dataset.width, 64)))
+        # Transparency is nearly all off or on; a measurement is neither.
+        if np.isin(sample, (0, np.iinfo(sample.dtype).max)).mean() < 0.9:
+            return set()
+    return flags
+
+
+class Reader:
+    """Windows of some bands of an open raster, on its own grid or on another."""
+
+    def __init__(self, dataset: Any, bands: Sequence[int] | None = None) -> None:
+        self.dataset, self.bands = dataset, list(bands or data_bands(dataset))
+        self._masked = MaskFlags.per_dataset.name in _masks(dataset)
+
+    def read(self, window: Window | None = None, shape: tuple[int, int] | None = None) -> np.ndarray:
+        """(bands, rows, columns), with NaN for a nodata value or a mask. `shape` picks nearest pixels."""
+        try:
+            size = None if shape is None else (len(self.bands), *shape)
+            stored = self.dataset.read(self.bands, window=window, out_shape=size)
+            mask = self.dataset.read_masks(1, window=window, out_shape=shape) if self._masked else None
+        except RasterioIOError as error:
+            raise RszooError(f"{self.dataset.name} is damaged or cut short: {error.__cause__}") from error
+        with np.errstate(over="ignore"):  # float64 rasters often mark nodata with their lowest value
+            values = stored.astype(np.float32, copy=False)
+        for index, band in enumerate(self.bands):
+            nodata = self.dataset.nodatavals[band - 1]
+            if nodata is not None and not np.isnan(nodata):
+                values[index][stored[index] == nodata] = np.nan
+        if mask is not None:
+            values[:, mask == 0] = np.nan
+        return values
+
+
+@contextlib.contextmanager
+def open_on_grid(
+    path: str | Path,
+    grid: Grid,
+    bands: Sequence[int] | None = None,
+    resampling: str = "nearest",
+    placed: Grid | None = None,
+) -> Iterator[Reader]:
+    """A reader whose windows are those of `grid`. `placed` overrides the file's own position."""
+    with open_raster(path) as dataset, contextlib.ExitStack() as stack:
+        own, bands = placed or Grid.of(dataset), bands or data_bands(dataset)
+        if (own.height, own.width) != dataset.shape:
+            raise RszooError(f"{path} is not the size of the first band, so one correction cannot fit both.")
+        if own == grid:
+            yield Reader(dataset, bands)
+            return
+        if not own.crs or not grid.crs:
+            which = "has no CRS" if not own.crs else "is on another grid than the bands, which have no CRS"
+            raise RszooError(
+                f"{path} {which}, so it cannot be aligned. Assign one, as with gdal_edit -a_srs."
+            )
+        warped = WarpedVRT(
+            dataset,
+            src_crs=own.crs,
+            src_transform=own.transform,
+            resampling=Resampling[resampling],
+            tolerance=1e-4,  # of a pixel; at GDAL's 0.125, the nearest pixel depends on the window
+            dtype="float32",
+            nodata=np.nan,
+            **grid.profile,
+        )
+        yield Reader(stack.enter_context(warped), bands)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def map_windows(
+    work: Callable[[_Source, Window], _Result],
+    open_source: Callable[[], contextlib.AbstractContextManager[_Source]],
+    windows: Sequence[Window],
+    threads: int | None = None,
+) -> Iterator[Iterator[tuple[Window, _Result]]]:
+    """Run `work` on each window on all cores, and give the results in order, with few held at a time.
+
+    An open raster serves one thread at a time, so `open_source` is called once for each.
+    """
+    count = min(threads or cores(), len(windows))
+    sources: queue.SimpleQueue[_Source] = queue.SimpleQueue()
+
+    def run(window: Window) -> tuple[Window, _Result]:
+        source = sources.get()
+        try:
+            return window, work(source, window)
+        finally:
+            sources.put(source)
+
+    def results(pool: ThreadPoolExecutor) -> Iterator[tuple[Window, _Result]]:
+        pending: deque[Future[tuple[Window, _Result]]] = deque()
+        for window in windows:
+            pending.append(pool.submit(run, window))
+            if len(pending) > 4 * count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    with contextlib.ExitStack() as stack:
+        for _ in range(count):
+            sources.put(stack.enter_context(open_source()))
+        stack.enter_context(threadpool_limits(1))  # BLAS threads would fight ours for the same cores
+        yield results(stack.enter_context(ThreadPoolExecutor(count)))
+
+
+def preview_shape(grid: Grid, side: int) -> tuple[int, int]:
+    """The grid's shape, shrunk if need be to `side` on its longer side."""
+    shrink = max(grid.width / side, grid.height / side, 1)
+    return max(round(grid.height / shrink), 1), max(round(grid.width / shrink), 1)
