@@ -1,0 +1,132 @@
+"""Which bands carry the most information, and which classes can be told apart."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rszoo.errors import RszooError
+from rszoo.files import write_json
+from rszoo.metrics.confusion import defined
+from rszoo.pixels.gaussians import fit_gaussians, jeffries_matusita, transformed_divergence
+from rszoo.pixels.runs import claim_folder
+from rszoo.pixels.samples import MAX_PIXELS, Samples, find_bands, sample_stack
+from rszoo.progress import note
+from rszoo.raster.reading import Reader, band_names, data_bands, open_raster, work_windows
+
+SEPARABLE = 1.9  # the least separability that the paper accepts
+_RANKED = 20
+
+
+def analyze(
+    stack: str | Path,
+    labels: str | Path,
+    *,
+    field: str | None = None,
+    layer: str | None = None,
+    bands: Sequence[str] | None = None,
+    max_pixels: int = MAX_PIXELS,
+    out: str | Path | None = None,
+) -> dict[str, Any]:
+    """Band correlations and their ranking over the whole stack, and the separability of the classes.
+
+    The report and the plot of signatures go to `out`, by default a new folder under ``runs``.
+    """
+    from rszoo.metrics.pages import write_page
+    from rszoo.pixels.figures import signatures_figure
+
+    samples = sample_stack(stack, labels, field, layer, bands, max_pixels)
+    covariance = band_covariance(stack, samples.band_names)
+    folder = claim_folder(out, "analyze", covariance.tolist(), samples)
+    classes = samples.counts()
+    for label, row in enumerate(classes):
+        own = samples.features[samples.labels == label]
+        row.update(mean=own.mean(0, dtype=float).tolist(), std=own.std(0, dtype=float).tolist())
+        if len(own) <= own.shape[1]:
+            note(
+                f"Class {row['name']} has too few pixels for a covariance, so its separability is overstated."
+            )
+    report = {
+        "bands": samples.band_names,
+        "correlations": [[defined(value) for value in row] for row in _correlations(covariance)],
+        "oif": rank_triples(covariance, samples.band_names, spectral_bands(samples))[:_RANKED],
+        "classes": classes,
+        "separability": separability(samples),
+        "report": str(folder / "report.html"),
+    }
+    plot = signatures_figure(samples, classes, spectral_bands(samples), folder / "signatures.png")
+    title = f"Bands and classes of {Path(stack).name}"
+    write_page(
+        folder / "report.html",
+        "pixels/templates/analysis.html",
+        title=title,
+        plot=plot,
+        unit=samples.unit,
+        **report,
+    )
+    write_json(folder / "report.json", report)
+    return report
+
+
+def spectral_bands(samples: Samples) -> list[str]:
+    """The reflective bands. The others have units of their own, so their spreads do not compare."""
+    others = ("dem", "slope", "ndvi", "thermal", "thermal2")
+    return [name for name in samples.band_names if name.casefold() not in others]
+
+
+def band_covariance(stack: str | Path, names: Sequence[str]) -> np.ndarray:
+    """The sample covariance of every pixel that has data, in one pass."""
+    count, sums, products, origin = 0, np.zeros(len(names)), np.zeros((len(names), len(names))), None
+    with open_raster(stack) as dataset:
+        reader = Reader(
+            dataset, np.take(data_bands(dataset), find_bands(names, band_names(dataset))).tolist()
+        )
+        for window in work_windows(dataset):
+            pixels = reader.read(window).reshape(len(names), -1)
+            pixels = pixels.compress(np.isfinite(pixels).all(0), axis=1).astype(float)
+            if pixels.size:
+                origin = pixels[:, :1].copy() if origin is None else origin  # so that the sums do not cancel
+                pixels -= origin
+                count, sums, products = (
+                    count + pixels.shape[1],
+                    sums + pixels.sum(1),
+                    products + pixels @ pixels.T,
+                )
+    if count < 2:
+        raise RszooError(f"{stack} has fewer than two pixels with data.")
+    return (products - np.outer(sums, sums) / count) / (count - 1)
+
+
+def _correlations(covariance: np.ndarray) -> np.ndarray:
+    spreads = np.sqrt(covariance.diagonal())
+    with np.errstate(invalid="ignore"):  # a constant band has none
+        return covariance / np.outer(spreads, spreads)
+
+
+def rank_triples(covariance: np.ndarray, names: Sequence[str], among: Sequence[str]) -> list[dict[str, Any]]:
+    """Every three of the bands `among`, by falling optimum index factor: much spread, little correlation."""
+    varied = [index for index, name in enumerate(names) if name in among and covariance[index, index] > 0]
+    triples = np.array(list(itertools.combinations(varied, 3)), int).reshape(-1, 3)
+    overlap = abs(_correlations(covariance))[triples, np.roll(triples, 1, axis=1)].sum(1)
+    factors = np.sqrt(covariance.diagonal())[triples].sum(1) / np.maximum(overlap, 1e-12)
+    order = np.argsort(-factors, kind="stable")
+    return [{"bands": [names[band] for band in triples[row]], "oif": float(factors[row])} for row in order]
+
+
+def separability(samples: Samples) -> list[dict[str, Any]]:
+    """Each pair of classes, the least separable first."""
+    features = samples.features.astype(float)
+    spread = np.where(np.ptp(features, axis=0) > 0, features.std(0), 1)
+    gaussians = fit_gaussians(((features - features.mean(0)) / spread).T, samples.labels)
+    pairs: list[dict[str, Any]] = []
+    for (a_name, a), (b_name, b) in itertools.combinations(
+        zip(samples.class_names, gaussians, strict=True), 2
+    ):
+        figures = {
+            "jeffries_matusita": jeffries_matusita(a, b),
+            "transformed_divergence": transformed_divergence(a, b),
+        }
+        pairs.append({"classes": [a_name, b_name], **figures, "flagged": min(figures.values()) < SEPARABLE})
+    return sorted(pairs, key=lambda pair: pair["jeffries_matusita"])

@@ -1,0 +1,95 @@
+"""From a stack to a class map, window by window."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rasterio.windows import Window
+
+from rszoo.errors import RszooError, first_few
+from rszoo.files import refuse_overwriting
+from rszoo.pixels import footprint
+from rszoo.pixels.methods.base import MAX_CLASSES
+from rszoo.pixels.model import PixelModel, load_model
+from rszoo.pixels.samples import find_bands
+from rszoo.raster.class_map import nodata_code, preview_path, write_class_map
+from rszoo.raster.grid import Grid
+from rszoo.raster.reading import Reader, band_names, data_bands, map_windows, open_raster, work_windows
+
+
+def classify(
+    model: str | Path,
+    stack: str | Path,
+    out: str | Path,
+    *,
+    bands: Sequence[str] | None = None,
+    device: str = "cpu",
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """Write the map and its preview, and return the area of each class.
+
+    The model's bands are found by name and must have the units it was trained on, unless `bands` names the
+    stack's bands that stand for them, in order.
+    """
+    for written in (out, preview_path(out)):
+        refuse_overwriting(written, stack)
+    if threads is not None and threads < 1:
+        raise RszooError(f"--threads must be 1 or more, not {threads}.")
+    loaded = load_model(model)
+    coder = loaded.classifier.coder(_torch_device(loaded, device))
+    with open_raster(stack) as dataset:
+        grid, windows, numbers = Grid.of(dataset), work_windows(dataset), _match_bands(loaded, dataset, bands)
+
+    @contextlib.contextmanager
+    def open_reader() -> Iterator[Reader]:
+        with open_raster(stack) as dataset:
+            yield Reader(dataset, numbers)
+
+    def work(reader: Reader, window: Window) -> np.ndarray:
+        return classify_block(coder, reader.read(window))
+
+    tags = {footprint.TAG: loaded.trained_on} if loaded.trained_on else {}
+    with map_windows(work, open_reader, windows, threads) as blocks:
+        return write_class_map(out, grid, loaded.class_names, blocks, tags)
+
+
+def classify_block(coder: Callable[[np.ndarray], np.ndarray], block: np.ndarray) -> np.ndarray:
+    """The codes of (bands, rows, columns). A pixel that any band lacks is nodata, and costs no work."""
+    pixels = block.reshape(len(block), -1)
+    valid = np.isfinite(pixels).all(0)
+    if valid.all():
+        return coder(pixels).reshape(block.shape[1:])
+    codes = np.full(len(valid), nodata_code(MAX_CLASSES), np.uint8)
+    codes[valid] = coder(pixels.compress(valid, axis=1))
+    return codes.reshape(block.shape[1:])
+
+
+def _torch_device(model: PixelModel, name: str) -> Any:
+    if name == "cpu":
+        return None
+    if not model.classifier.runs_on_gpu:
+        raise RszooError(f"{model.method} runs on the CPU only. Leave out --device.")
+    from rszoo.hardware import pick_device
+
+    return pick_device(name)
+
+
+def _match_bands(model: PixelModel, dataset: Any, chosen: Sequence[str] | None) -> list[int]:
+    offered, wanted = band_names(dataset), model.band_names
+    missing = {name.casefold() for name in wanted} - {name.casefold() for name in offered}
+    if len(chosen) != len(wanted) if chosen else missing:
+        raise RszooError(
+            f"The model needs the bands {first_few(wanted, 12)}, and {Path(dataset.name).name} has "
+            f"{first_few(offered, 12)}. Stack those, or list {len(wanted)} to stand for them with --bands."
+        )
+    numbers = np.take(data_bands(dataset), find_bands(chosen or wanted, offered)).tolist()
+    if model.band_units and not chosen:
+        for name, unit, number in zip(wanted, model.band_units, numbers, strict=True):
+            if (found := dataset.units[number - 1] or "") != unit:
+                raise RszooError(
+                    f"The model was trained on {name} as {unit or 'stored values'}, but the stack holds "
+                    f"{found or 'stored values'}. If the two do compare, give --bands {','.join(wanted)}."
+                )
+    return numbers

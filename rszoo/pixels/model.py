@@ -1,0 +1,54 @@
+"""A trained pixel model, and its folder: ``config.json`` and ``model.safetensors``."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from rszoo.errors import RszooError
+from rszoo.files import atomic, read_json, write_json
+from rszoo.pixels.methods import create_classifier
+from rszoo.pixels.methods.base import PixelClassifier
+
+FORMAT = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class PixelModel:
+    """`classifier.predict` takes the columns `band_names`, and gives positions in `class_names`."""
+
+    classifier: PixelClassifier
+    method: str
+    preset: str
+    class_names: list[str]
+    band_names: list[str]
+    band_units: list[str] | None  # None for a table, which does not say
+    trained_on: str | None  # see rszoo.pixels.footprint
+
+    def save(self, folder: Path) -> None:
+        arrays = {name: np.ascontiguousarray(array) for name, array in self.classifier.arrays_.items()}
+        with atomic(folder / "model.safetensors") as partial:
+            partial.write_bytes(safetensors.numpy.save(arrays))
+        described = {name: value for name, value in vars(self).items() if name != "classifier"}
+        settings = self.classifier.get_params()
+        write_json(folder / "config.json", {"rszoo_pixels": FORMAT, "settings": settings, **described})
+
+
+def load_model(folder: str | Path) -> PixelModel:
+    """The model that `rszoo.pixels.train` wrote to `folder`."""
+    path = Path(folder, "config.json")
+    config = read_json(path) if path.is_file() else None
+    if not isinstance(config, dict) or "rszoo_pixels" not in config:
+        raise RszooError(f"{folder} is not a pixel model: name the --out folder of 'rszoo pixels train'.")
+    if (version := config.pop("rszoo_pixels")) != FORMAT:
+        raise RszooError(f"{folder} has model format {version}; this rszoo reads {FORMAT}. Upgrade it.")
+    try:
+        classifier = create_classifier(config["method"], config["preset"], **config.pop("settings"))
+        arrays = safetensors.numpy.load(Path(folder, "model.safetensors").read_bytes())
+        classifier.restore(arrays, len(config["class_names"]))
+        if classifier.n_features_in_ != len(config["band_names"]):
+            raise ValueError("its two files differ in the number of bands")
+        return PixelModel(classifier, **config)
+    except (KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
+        raise RszooError(f"The model in {folder} is damaged ({error}). Train it again.") from error

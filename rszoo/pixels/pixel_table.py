@@ -1,0 +1,80 @@
+"""Labelled pixels from a text table: one pixel a row, and its class last."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from rszoo.errors import RszooError, first_few, unknown
+from rszoo.pixels.class_names import as_name, in_order, positions
+from rszoo.pixels.methods.base import MAX_CLASSES
+from rszoo.pixels.samples import Samples
+from rszoo.progress import note
+from rszoo.tables import Table, is_number, plain_name, read_table
+
+_CLASS_COLUMNS = ("class", "label")
+_NOT_BANDS = ("", "id", "fid", "index", "unnamed0")  # as spreadsheets, R and pandas number their rows
+
+
+def read_pixel_table(path: str | Path, field: str | None = None) -> Samples:
+    """The class is in the column named `field`, or else "class" or "label", or else in the last."""
+    if Path(path).suffix.lower() in (".tif", ".tiff", ".vrt", ".img", ".jp2"):
+        raise RszooError(f"{path} is a raster, so it needs --labels.")
+    table = read_table(path)
+    header, named = table.rows[0], table.column(*([field] if field else _CLASS_COLUMNS))
+    if field and named is None:
+        raise unknown("column", field, header)
+    class_column = len(header) - 1 if named is None else named
+    columns = [column for column in range(len(header)) if column != class_column]
+    names = []
+    if named is not None or _starts_with_header(table):
+        table = table.body()
+        if skipped := [column for column in columns if plain_name(header[column]) in _NOT_BANDS]:
+            note(f"{path}: skipping the row numbers in column {first_few(column + 1 for column in skipped)}.")
+        columns = [column for column in columns if column not in skipped]
+        if not all(is_number(header[column]) for column in columns):
+            names = [header[column] for column in columns]
+    if not columns:
+        raise RszooError(f"{path} has no column of band values.")
+    features = table.numbers(columns).astype(np.float32)
+    values = [as_name(text) for text in table.texts(class_column)]
+    classes = in_order(values)
+    if len(classes) > MAX_CLASSES or any(
+        is_number(name) and not name.lstrip("+-").isdigit() for name in classes
+    ):
+        raise RszooError(
+            f"{path}: column {class_column + 1} does not hold classes ({first_few(classes, 3)}). "
+            "Put the class last, or name its column with --field."
+        )
+    copies = np.unique(features, axis=0, return_inverse=True)[1]  # equal rows stay on one side of a split
+    return Samples(
+        features, positions(values, classes), copies.ravel(), classes, names or _numbered(len(columns))
+    )
+
+
+def _numbered(count: int) -> list[str]:
+    return [f"band_{number}" for number in range(1, count + 1)]
+
+
+def _starts_with_header(table: Table) -> bool:
+    first = table.rows[0]
+    counts = max(sum(cell == str(index + start) for index, cell in enumerate(first)) for start in (0, 1))
+    counting = counts >= 0.9 * len(first)  # columns that are named 1, 2, 3 and so on
+    if as_name(first[-1]).casefold() in {as_name(row[-1]).casefold() for row in table.rows[1:]}:
+        return counting and len(first) > 4
+    if counting or not all(map(is_number, first[:-1])):
+        return True
+    raise table.error(
+        0, f"no other row has the class {first[-1]!r}, so this may be a header. Name the last column 'class'"
+    )
+
+
+def with_same_columns(test: Samples, train: Samples, path: str | Path) -> Samples:
+    """`test` with the bands of `train`: by name if both tables have names, else by position."""
+    if all(samples.band_names != _numbered(len(samples.band_names)) for samples in (test, train)):
+        return test.with_bands(train.band_names)
+    if len(test.band_names) != len(train.band_names):
+        raise RszooError(
+            f"{path} has {len(test.band_names)} bands; the training data has {len(train.band_names)}."
+        )
+    return dataclasses.replace(test, band_names=train.band_names)

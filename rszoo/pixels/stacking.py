@@ -1,0 +1,281 @@
+"""From a Landsat product, or any band files, to one GeoTIFF of named, calibrated bands."""
+
+import contextlib
+import dataclasses
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rasterio.crs import CRS
+from rasterio.errors import CRSError
+from rasterio.windows import Window
+
+from rszoo.errors import RszooError, first_few, unknown
+from rszoo.files import refuse_overwriting
+from rszoo.pixels import derived
+from rszoo.pixels.archives import is_archive, unpack
+from rszoo.pixels.calibration import Calibration
+from rszoo.pixels.control_points import fit_transform, read_control_points
+from rszoo.pixels.products import Band, Product, find_product
+from rszoo.pixels.quality import Quality
+from rszoo.progress import note, progress
+from rszoo.raster.grid import Bounds, Grid
+from rszoo.raster.reading import BLOCK, Reader, cores, gdal_settings, map_windows, open_on_grid, open_raster
+from rszoo.raster.writing import create_geotiff
+
+
+def stack(
+    inputs: str | Path | Sequence[str | Path],
+    out: str | Path,
+    *,
+    dem: str | Path | None = None,
+    slope: bool = False,
+    ndvi: bool = False,
+    bands: Sequence[str] | None = None,
+    names: Sequence[str] | None = None,
+    landsat: int | None = None,
+    scale: float | None = None,
+    offset: float | None = None,
+    keep_clouds: bool = False,
+    crs: str | None = None,
+    resolution: float | None = None,
+    gcps: str | Path | None = None,
+    gcp_crs: str | None = None,
+    area: str | Path | None = None,
+    bounds: Bounds | None = None,
+    compress: bool = False,
+) -> dict[str, Any]:
+    """Write a float32 stack, in which a pixel that any band lacks is NaN in all. Return its description.
+
+    `inputs` is a product (a folder, an archive or an MTL file) or rasters. The options are those of
+    ``rszoo pixels stack``. `compress` about halves the file, but makes it several times slower to read.
+    """
+    paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
+    if not paths or (missing := [path for path in paths if not path.exists()]):
+        raise RszooError(
+            f"{first_few(missing)} does not exist." if paths else "There are no inputs to stack."
+        )
+    if slope and not dem:
+        raise RszooError("--slope needs --dem.")
+    refuse_overwriting(out, *paths, dem, gcps, area)
+    with gdal_settings(), _unpacked(paths, Path(out).parent) as paths:
+        product = find_product(paths, names, landsat)
+        refuse_overwriting(
+            out, *(band.path for band in product.bands), product.quality and product.quality.path
+        )
+        if scale is not None or offset is not None:
+            product = _rescaled(product, 1.0 if scale is None else scale, offset or 0.0)
+        chosen = _choose(product, bands or product.usual)
+        red_and_nir = _red_and_nir(product) if ndvi else []
+        grid, placed = _grid(chosen[0].path, gcps, _parse_crs(gcp_crs), _parse_crs(crs), resolution)
+        grid, outline = _cropped(grid, area, bounds)
+        dem_path = Path(dem) if dem else None
+        plan = _Plan(
+            grid, placed, chosen, red_and_nir, _quality(product, keep_clouds), dem_path, slope, outline
+        )
+        return plan.write(out, compress)
+
+
+@contextlib.contextmanager
+def _unpacked(paths: list[Path], beside: Path) -> Iterator[list[Path]]:
+    if not any(map(is_archive, paths)):
+        yield paths
+        return
+    if len(paths) > 1:
+        raise RszooError("An archive is a whole product, so it must be the only input.")
+    beside.mkdir(
+        parents=True, exist_ok=True
+    )  # not the system's temporary folder, which may be held in memory
+    with tempfile.TemporaryDirectory(prefix=".unpacked-", dir=beside) as scratch:
+        folder = Path(scratch, paths[0].name)
+        folder.mkdir()
+        unpack(paths[0], folder)
+        yield [folder]
+
+
+def _rescaled(product: Product, scale: float, offset: float) -> Product:
+    if any(band.calibration.unit for band in product.bands):
+        raise RszooError("These bands have their own calibration. Leave out --scale and --offset.")
+    bands = [
+        dataclasses.replace(band, calibration=Calibration("scaled", scale, offset, band.calibration.fill))
+        for band in product.bands
+    ]
+    return dataclasses.replace(product, bands=bands)
+
+
+def _choose(product: Product, names: Sequence[str]) -> list[Band]:
+    offered = {band.name.casefold(): band for band in product.bands}
+    for name in names:
+        if name.casefold() not in offered:
+            raise unknown("band", name, offered)
+    chosen = [offered[name.casefold()] for name in names]
+    if missing := [f"{band.path.name} ({band.name})" for band in chosen if not band.path.exists()]:
+        raise RszooError(f"The product lacks {first_few(missing)}. Download them, or choose --bands.")
+    return chosen
+
+
+def _red_and_nir(product: Product) -> list[Band]:
+    if not {"red", "nir"} <= {band.name.casefold() for band in product.bands}:
+        raise RszooError("NDVI needs bands named red and nir. Give --names, or the satellite with --landsat.")
+    pair = _choose(product, ["red", "nir"])
+    if not pair[0].calibration.unit:
+        note("NDVI is taken from the values as stored. If they have an offset, give --scale and --offset.")
+    return pair
+
+
+def _quality(product: Product, keep_clouds: bool) -> Quality | None:
+    marks = product.quality
+    if marks and not marks.path.exists():
+        if keep_clouds:
+            return None
+        raise RszooError(
+            f"The product lacks {marks.path.name}, which marks clouds. Add it, or give --keep-clouds."
+        )
+    return dataclasses.replace(marks, clouds=()) if marks and keep_clouds else marks
+
+
+def _parse_crs(text: str | None) -> CRS | None:
+    try:
+        return None if text is None else CRS.from_user_input(text)
+    except (CRSError, ValueError) as error:
+        raise RszooError(f"{text!r} is not a CRS. Write one like EPSG:32633.") from error
+
+
+def _grid(
+    first: Path, gcps: str | Path | None, gcp_crs: CRS | None, crs: CRS | None, resolution: float | None
+) -> tuple[Grid, Grid | None]:
+    """The grid to write, and the one on which control points, if there are any, place the bands."""
+    with open_raster(first) as dataset:
+        grid, placed = Grid.of(dataset), None
+        own_points, own_crs = dataset.gcps
+    if gcps or (own_points and not grid.crs):
+        points = (
+            read_control_points(gcps) if gcps else np.array([[p.col, p.row, p.x, p.y] for p in own_points])
+        )
+        grid = placed = Grid(gcp_crs or grid.crs or own_crs, fit_transform(points), grid.width, grid.height)
+        if not grid.crs:
+            raise RszooError(f"{first} has no CRS. Give that of the control points with --gcp-crs.")
+    if resolution is not None and not resolution > 0:
+        raise RszooError(f"--resolution must be above 0, not {resolution}.")
+    if placed or resolution or (crs and crs != grid.crs):
+        if not grid.crs:
+            raise RszooError(f"{first} has no CRS to reproject from. Give control points with --gcps.")
+        grid = grid.reprojected(crs or grid.crs, resolution)
+    return grid, placed
+
+
+def _cropped(grid: Grid, area: str | Path | None, bounds: Bounds | None) -> tuple[Grid, np.ndarray | None]:
+    outline, boxes = None, {"--bounds": bounds} if bounds else {}
+    if area:
+        import shapely
+
+        from rszoo.pixels.vectors import read_vectors
+
+        outline = read_vectors(Path(area), grid.crs)[0]
+        boxes[str(area)] = tuple(shapely.total_bounds(outline))
+    for name, box in boxes.items():
+        if not (window := grid.window_of(box)):
+            extent = ", ".join(f"{edge:.8g}" for edge in grid.bounds)
+            raise RszooError(f"{name} lies outside the bands, which cover {extent} in {grid.crs}.")
+        grid = grid.part(window)
+    return grid, outline
+
+
+@dataclasses.dataclass(frozen=True)
+class _Plan:
+    grid: Grid
+    placed: Grid | None
+    bands: list[Band]
+    red_and_nir: list[Band]
+    quality: Quality | None
+    dem: Path | None
+    slope: bool
+    outline: np.ndarray | None
+
+    def write(self, out: str | Path, compress: bool) -> dict[str, Any]:
+        columns = [(band.name, band.calibration.unit) for band in self.bands]
+        columns += [("dem", "m")] * bool(self.dem) + [("slope", "degrees")] * self.slope
+        columns += [("ndvi", "")] * bool(self.red_and_nir)
+        names, units = zip(*columns, strict=True)
+        if len({name.casefold() for name in names}) < len(names):
+            raise RszooError(f"Two bands would have the same name: {', '.join(names)}.")
+        if self.slope and self.grid.metres is None:
+            raise RszooError("Slope needs the pixels' size in metres, but the bands have no CRS.")
+        counts = np.zeros(2, np.int64)
+        with (
+            create_geotiff(
+                out,
+                self.grid,
+                compress,
+                count=len(names),
+                dtype="float32",
+                nodata=np.nan,
+                num_threads=cores(),
+            ) as dataset,
+            progress("Stacking", self.grid.width * self.grid.height, "pixels") as advance,
+            map_windows(self._compute, self._open, self.grid.windows(BLOCK)) as blocks,
+        ):
+            dataset.descriptions, dataset.units = names, units
+            for window, (values, *more) in blocks:
+                dataset.write(values, window=window)
+                counts += more
+                advance(values[0].size)
+            imaged, valid = counts.tolist()
+            if imaged and not valid:
+                raise RszooError(f"{self.dem} lies outside the bands, or has no heights there.")
+        if not imaged:
+            note("Every pixel is fill, cloud or shadow, so the stack is all nodata. See --keep-clouds.")
+        if valid < imaged:
+            note(
+                f"{self.dem} has no height for {imaged - valid:,} of {imaged:,} pixels, which become nodata."
+            )
+        return {
+            "stack": str(out),
+            "bands": [{"name": name, "unit": unit} for name, unit in columns],
+            "crs": self.grid.crs.to_string() if self.grid.crs else None,
+            "width": self.grid.width,
+            "height": self.grid.height,
+            "valid_pixels": valid,
+        }
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[dict[Any, Reader]]:
+        sources = {band: (band.path, band.index) for band in self.bands + self.red_and_nir}
+        with contextlib.ExitStack() as files:
+            readers: dict[Any, Reader] = {}
+            for key, (path, index) in (
+                sources | ({"quality": (self.quality.path, 1)} if self.quality else {})
+            ).items():
+                readers[key] = files.enter_context(open_on_grid(path, self.grid, [index], placed=self.placed))
+            if self.dem:
+                # A margin of one pixel gives slope its neighbours.
+                wider = self.grid.part(Window(-1, -1, self.grid.width + 2, self.grid.height + 2))
+                readers["dem"] = files.enter_context(open_on_grid(self.dem, wider, [1], "bilinear"))
+            yield readers
+
+    def _compute(self, readers: dict[Any, Reader], window: Window) -> tuple[np.ndarray, int, int]:
+        """The window's bands, and how many of its pixels are usable before and after the DEM is added."""
+        needed = dict.fromkeys(self.bands + self.red_and_nir)
+        calibrated = {band: band.calibration.apply(readers[band].read(window)[0]) for band in needed}
+        usable = np.all([np.isfinite(values) for values in calibrated.values()], axis=0)
+        if self.quality:
+            usable &= ~self.quality.unusable(readers["quality"].read(window)[0])
+        if self.outline is not None:
+            from rszoo.pixels.vectors import burn
+
+            usable &= burn(self.outline, np.zeros(len(self.outline)), self.grid.part(window)) == 0
+        imaged = int(usable.sum())
+        layers = [calibrated[band] for band in self.bands]
+        if self.dem:
+            heights = readers["dem"].read(
+                Window(window.col_off, window.row_off, window.width + 2, window.height + 2)
+            )[0]
+            layers.append(heights[1:-1, 1:-1])
+            usable &= np.isfinite(layers[-1])
+            if self.slope and self.grid.metres is not None:
+                layers.append(derived.slope(heights, self.grid.metres[:, window.toslices()[0]]))
+        if self.red_and_nir:
+            layers.append(derived.ndvi(*(calibrated[band] for band in self.red_and_nir)))
+        return np.where(usable, np.array(layers, np.float32), np.nan), imaged, int(usable.sum())

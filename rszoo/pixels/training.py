@@ -1,0 +1,139 @@
+"""Training a pixel method, and testing it on samples that it has not seen."""
+
+import dataclasses
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rszoo.errors import RszooError, first_few
+from rszoo.metrics.confusion import Confusion
+from rszoo.pixels import footprint
+from rszoo.pixels.class_names import positions
+from rszoo.pixels.methods import create_classifier
+from rszoo.pixels.methods.base import PixelClassifier
+from rszoo.pixels.model import PixelModel
+from rszoo.pixels.pixel_table import read_pixel_table, with_same_columns
+from rszoo.pixels.runs import claim_folder
+from rszoo.pixels.samples import MAX_PIXELS, Samples, sample_stack
+from rszoo.pixels.scoring import score, write_report
+from rszoo.pixels.splits import hold_out
+from rszoo.progress import note
+
+TEST_RATIO = 0.3
+
+
+def train(
+    source: str | Path,
+    out: str | Path,
+    *,
+    labels: str | Path | None = None,
+    field: str | None = None,
+    layer: str | None = None,
+    test: str | Path | None = None,
+    method: str = "bpn-edbd",
+    preset: str = "default",
+    settings: Mapping[str, Any] | None = None,
+    bands: Sequence[str] | None = None,
+    test_ratio: float = TEST_RATIO,
+    max_pixels: int = MAX_PIXELS,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Train on a stack with `labels`, or on a table, and write the model and its report to `out`.
+
+    The accuracy is that on `test`, of the same kind as the training labels, or else on a `test_ratio` of the
+    polygons, blocks or rows, which are held out. With a ratio of 0, ``oa`` and ``kappa`` are None.
+    """
+    classifier = create_classifier(method, preset, **{"seed": seed, **(settings or {})})
+
+    def read(path: str | Path) -> Samples:
+        if labels is None:
+            return read_pixel_table(path, field)
+        return sample_stack(source, path, field, layer, bands, max_pixels, seed)
+
+    training = read(labels or source)
+    if bands and labels is None:
+        training = training.with_bands(bands)
+    training, testing = split(training, 0 if test else test_ratio, seed)
+    if test:
+        testing = _unseen(with_same_columns(read(test), training, test), training, test)
+    folder = claim_folder(out, "train", [method, preset, classifier.get_params()], training, testing)
+    confusion, report = fit_and_score(classifier, training, testing)
+    place = (
+        footprint.pack(training.grid, training.cells)
+        if training.grid and training.cells is not None
+        else None
+    )
+    names = training.class_names, training.band_names, training.band_units
+    PixelModel(classifier, method, preset, *names, place).save(folder)
+    report |= {
+        "model": str(folder),
+        "method": method,
+        "preset": preset,
+        "settings": classifier.get_params(),
+        "bands": training.band_names,
+        "trained_on": describe(training),
+        "tested_on": describe(testing) if confusion else None,
+    }
+    curves = None
+    if classifier.history_:
+        from rszoo.metrics.figures import learning_curves
+
+        curves = learning_curves(classifier.history_, folder / "curves.png")
+    write_report(folder, f"{method} on {Path(source).name}", report, confusion, curves)
+    return report
+
+
+def split(samples: Samples, test_ratio: float, seed: int) -> tuple[Samples, Samples]:
+    """The training part and the test part."""
+    if not 0 <= test_ratio < 1 or seed < 0:
+        raise RszooError("--test-ratio must be from 0 to under 1, and --seed 0 or more.")
+    if len(samples.class_names) < 2:
+        raise RszooError(f"The only class is {samples.class_names[0]!r}. A classifier needs two or more.")
+    held = hold_out(samples.labels, samples.groups, test_ratio, seed)
+    untested = [name for label, name in enumerate(samples.class_names) if label not in samples.labels[held]]
+    if test_ratio and untested:
+        note(f"Not tested, having too few {samples.unit} to hold one out: class {first_few(untested)}.")
+    return samples.take(~held), samples.take(held)
+
+
+def _unseen(testing: Samples, training: Samples, path: str | Path) -> Samples:
+    """`testing` with the training part's class numbers, less the groups that touch a training pixel."""
+    labels = positions(testing.class_names, training.class_names, path)[testing.labels]
+    testing = dataclasses.replace(testing, labels=labels, class_names=training.class_names)
+    if testing.cells is not None and training.cells is not None:
+        seen = np.isin(testing.groups, testing.groups[np.isin(testing.cells, training.cells)])
+    else:
+        known = {row.tobytes() for row in training.features}
+        # Two pixels can be equal by chance, so equal rows are a leak only if all of them are.
+        seen = np.full(len(labels), all(row.tobytes() in known for row in testing.features))
+    if seen.all():
+        raise RszooError(f"All of {path} is training data, so it cannot test the model. Leave out --test.")
+    if seen.any():
+        note(f"{seen.sum():,} test pixels are left out: their {testing.unit} overlap the training data.")
+    return testing.take(~seen)
+
+
+def fit_and_score(
+    classifier: PixelClassifier, training: Samples, testing: Samples
+) -> tuple[Confusion | None, dict[str, Any]]:
+    start = time.perf_counter()
+    classifier.fit(training.features, training.labels, training.groups)
+    facts = {
+        "seconds": time.perf_counter() - start,
+        "epochs": len(classifier.history_) or None,
+        "train_oa": classifier.score(training.features, training.labels),
+    }
+    if not len(testing.labels):
+        return None, {"oa": None, "kappa": None, **facts}
+    predicted = classifier.predict(testing.features)
+    confusion, figures = score(training.class_names, testing.labels, predicted, testing.groups)
+    return confusion, {**figures, **facts}
+
+
+def describe(samples: Samples) -> str:
+    if samples.grid is None:
+        return f"{len(samples.labels):,} rows"
+    return f"{len(samples.labels):,} pixels in {len(np.unique(samples.groups)):,} {samples.unit}"
