@@ -5,23 +5,33 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 
-from tqdm.auto import tqdm
 
-
-def _is_quiet() -> bool:
-    return os.environ.get("RANK", "0") != "0"
+def is_main_process() -> bool:
+    """Under `torchrun`, only the first process speaks."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 @contextlib.contextmanager
-def progress(description: str, total: int, unit: str = "images") -> Iterator[Callable[[int], object]]:
-    """Yield a function that advances a bar. The bar appears only if the work takes over a second."""
+def progress(
+    description: str, total: int, unit: str = "images", delay: float = 1
+) -> Iterator[Callable[[int], object]]:
+    """Yield a function that advances a bar. The bar appears only after `delay` seconds."""
+    from tqdm.auto import tqdm
+
     interval = 0.2 if sys.stderr.isatty() else 15  # a log file gets a line now and then, not a stream
     with tqdm(
-        desc=description, total=total, unit=f" {unit}", delay=1, mininterval=interval, disable=_is_quiet()
+        desc=description,
+        total=total,
+        unit=f" {unit}",
+        delay=delay,
+        mininterval=interval,
+        disable=not is_main_process(),
     ) as bar:
         yield bar.update
 
 
 def note(message: str) -> None:
-    if not _is_quiet():
+    from tqdm.auto import tqdm
+
+    if is_main_process():
         tqdm.write(message, file=sys.stderr)

@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError, computed_field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
 from rszoo.errors import RszooError
 from rszoo.files import read_json, write_json
@@ -28,6 +28,8 @@ class Run(BaseModel):
 
 
 class Record(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
     format: int = FORMAT
     model: str
     model_args: dict[str, Any] = {}
@@ -51,7 +53,7 @@ class Record(BaseModel):
     device: str  # such as "cpu" or "cuda"
     hardware: str  # speeds compare only where this is equal
     batch_size: int
-    samples_per_s: float
+    samples_per_s: float = Field(gt=0)
     samples_per_s_quartiles: tuple[float, float]
     latency_ms: float
     peak_memory_mb: float

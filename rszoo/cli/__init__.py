@@ -7,6 +7,7 @@ A `command` is a function, or a Typer app for a group. It imports its work insid
 import importlib
 import pkgutil
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -20,7 +21,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _options(
+def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
@@ -30,7 +31,7 @@ def _options(
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
-        callback=_options, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+        callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
     )
     for module in pkgutil.iter_modules(__path__):
         if not module.name.startswith("_"):
@@ -43,6 +44,8 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Pillow warns of an image that rszoo is about to refuse in its own words.
+    warnings.filterwarnings("ignore", "Image size .* decompression bomb")
     try:
         build_app()(arguments, prog_name="rszoo")
     except (RszooError, OSError) as error:

@@ -20,12 +20,32 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_co
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, name in enumerate(header):
-        table.add_column(Text(name), justify="left" if index < text_columns else "right", overflow="fold")
+        is_text = index < text_columns
+        table.add_column(
+            Text(name), justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text
+        )
     for row in rows:
         table.add_row(*(Text(str(cell)) for cell in row))
     console = Console()
     if not console.is_terminal:
         console.width = 1000  # a pipe has no edge to fold at
     console.print(table)
+
+
+def scene_scores(report: dict[str, Any]) -> str:
+    """The headline of a training or evaluation report."""
+    low, high = report["oa_interval"]
+    kappa = "undefined" if report["kappa"] is None else f"{report['kappa']:.4f}"
+    lines = [
+        f"OA {report['oa']:.2%} (95% interval {low:.2%} to {high:.2%}) on {report['samples']:,} images; "
+        f"kappa {kappa}, macro F1 {report['macro_f1']:.4f}."
+    ]
+    if report["left_out"]:
+        lines.append(
+            f"{report['left_out']:,} more were left out: the weights were trained on them or on copies."
+        )
+    if "oob_error" in report:
+        lines.append(f"Out-of-bag error {report['oob_error']:.2%}.")
+    return "\n".join(filter(None, [*lines, report["note"]]))

@@ -8,7 +8,7 @@ import numpy as np
 
 from rszoo import hub
 from rszoo.data.demo import demo_scenes
-from rszoo.data.folders import is_clutter, open_folder, open_pattern, open_zip
+from rszoo.data.folders import folder_name, is_clutter, open_folder, open_pattern, open_zip
 from rszoo.data.hub_format import open_hub_format
 from rszoo.data.label_table import open_label_table
 from rszoo.data.scenes import SceneSet
@@ -56,7 +56,7 @@ def open_scenes(data: str | Path) -> SceneSet:
     if path.is_dir():
         parquet = (file for depth in range(3) for file in path.glob("*/" * depth + "*.parquet"))
         if any(not is_clutter(file.name) for file in parquet):
-            return open_hub_format(str(path.resolve()), path.resolve().name)
+            return open_hub_format(str(path.resolve()), folder_name(path))
         return open_folder(path)
     if path.is_file():
         return open_zip(path) if path.suffix.lower() == ".zip" else open_label_table(path)

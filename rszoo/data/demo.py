@@ -15,9 +15,7 @@ _Painter = Callable[[ImageDraw.ImageDraw, np.random.Generator], None]
 
 
 def _shade(rng: np.random.Generator, *colour: int, spread: int = 18) -> tuple[int, ...]:
-    return tuple(
-        int(value) for value in np.clip(colour + rng.normal(0, spread) + rng.normal(0, 5, 3), 0, 255)
-    )
+    return tuple(int(value) for value in np.clip(rng.normal(colour, 5) + rng.normal(0, spread), 0, 255))
 
 
 def _fields(draw: ImageDraw.ImageDraw, rng: np.random.Generator) -> None:

@@ -44,11 +44,16 @@ def _text(path: str) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
+def folder_name(path: Path) -> str:
+    """Also for ``.``. A link goes by its own name."""
+    return path.resolve().name if path.name in ("", "..") else path.name
+
+
 def open_folder(root: Path) -> SceneSet:
     tree = list(_walk(root))
     files = [(*folder, name) for folder, names in tree for name in names]
     folders = [folder for folder, _ in tree]
-    return _arrange(str(root), root.resolve().name, files, folders, lambda f: root.joinpath(*f).read_bytes())
+    return _arrange(str(root), folder_name(root), files, folders, lambda f: root.joinpath(*f).read_bytes())
 
 
 def open_pattern(pattern: str) -> SceneSet:
@@ -64,7 +69,7 @@ def open_pattern(pattern: str) -> SceneSet:
         for name in names
     ]
     return collect(
-        Path(pattern.partition("*")[0]).resolve().name,
+        folder_name(Path(pattern.partition("*")[0])),
         [_text(path.as_posix()) for _, path in found],
         [_text(root.name) for root, _ in found],
         [""] * len(found),
@@ -117,7 +122,7 @@ def _arrange(
     leaves = {without_split(folder) for folder in holders - above} - {()}
     if not leaves:
         raise RszooError(f"{where} has images but no class folders. Put each class in a folder of its own.")
-    wrapper = tuple(os.path.commonprefix([leaf[:-1] for leaf in leaves]))
+    wrapper = tuple(os.path.commonprefix([leaf[:-1] for leaf in leaves]))  # noqa: RUF071 (of tuples)
     depth = len(wrapper)
     _refuse_nested_classes(where, [leaf[depth:] for leaf in leaves], depth + (split_depth is not None))
 

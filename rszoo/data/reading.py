@@ -82,7 +82,7 @@ class Reader:
         far_above = dtype != "uint8" and pixels.mean() > high + 10 * (high - low)
         if pixels.dtype != dtype or far_above:
             raise RszooError(
-                f"{name} holds {pixels.dtype} values from {pixels.min():g} to {pixels.max():g}, but the model "
-                f"takes {dtype} from {low:g} to {high:g}. Give the factor between them with --scale."
+                f"{name} holds {pixels.dtype} values from {pixels.min():g} to {pixels.max():g}, but the "
+                f"model takes {dtype} from {low:g} to {high:g}. Give the factor between them with --scale."
             )
         return pixels

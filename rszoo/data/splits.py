@@ -73,6 +73,8 @@ def make_split(
         raise RszooError(f"The class folder {names} of {scenes.name} has no images. Fill it or remove it.")
     if len(scenes.class_names) < 2:
         raise RszooError(f"{scenes.name} has one class, {scenes.class_names[0]!r}, and needs at least two.")
+    if not 0 <= seed < 2**32:
+        raise RszooError(f"The seed must lie between 0 and {2**32 - 1}, not {seed}.")
     if not 0 <= val_ratio < 1:
         raise RszooError(f"The validation ratio must be at least 0 and under 1, not {val_ratio:g}.")
     if ratio is None:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from rszoo import hub
 from rszoo.errors import RszooError, first_few, unknown
+from rszoo.files import read_json
 from rszoo.weights.description import describe
 from rszoo.weights.folder import CONFIG, WEIGHTS, read_description
 
@@ -80,6 +81,28 @@ def resolve(name: str | Path) -> str:
     raise unknown("model", text, timm.list_models(include_tags=bool(tag)))
 
 
+def short_name(source: str) -> str:
+    """For tables and reports: a folder goes by its own name, without the path to it."""
+    return Path(source.removeprefix(_FOLDER)).name if source.startswith(_FOLDER) else source
+
+
+def stored_arguments(source: str) -> dict[str, Any]:
+    """The constructor's arguments that a saved model was built with; none for a registered name."""
+    if timm.is_model(source):
+        return {}
+    return read_json(_config_file(source)).get("model_args") or {}
+
+
+def _config_file(source: str) -> Path:
+    where = source.partition(":")[2]
+    if not source.startswith(_HUB):
+        return Path(where, CONFIG)
+    repository, revision = hf_split(where)
+    config = hub.download(repository, CONFIG, revision)
+    hub.require(repository, WEIGHTS, revision)
+    return config
+
+
 def has_weights(source: str) -> bool:
     """Whether ``pretrained=True`` can load something for a name that `resolve` gave."""
     if not timm.is_model(source):
@@ -90,13 +113,7 @@ def has_weights(source: str) -> bool:
 
 def _load_saved(source: str, **changes: Any) -> nn.Module:
     """Load strictly as saved. Only then make the `changes`, for which timm stops checking the keys."""
-    where = source.partition(":")[2]
-    if source.startswith(_HUB):
-        repository, revision = hf_split(where)
-        description = read_description(hub.download(repository, CONFIG, revision))
-        hub.require(repository, WEIGHTS, revision)
-    else:
-        description = read_description(Path(where, CONFIG))
+    where, description = source.partition(":")[2], read_description(_config_file(source))
     try:
         model: Any = timm.create_model(source)
         state = (

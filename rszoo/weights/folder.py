@@ -24,7 +24,7 @@ def save_model(
     description: Description,
     facts: dict[str, Any],
 ) -> None:
-    """Write a folder that both rszoo and timm load. The config goes last, so its presence means a whole model.
+    """Write a folder that rszoo and timm load. The config goes last, so that it marks a whole model.
 
     Args:
         model_args: What timm's entry point needs, beside the number of classes, to build `model` again.
@@ -39,7 +39,7 @@ def save_model(
         "architecture": source["architecture"],
         "num_classes": len(classes),
         "label_names": classes,
-        "model_args": model_args,
+        "model_args": {**model_args, **getattr(model, "model_args", {})},
         "pretrained_cfg": {
             **kept,
             "num_classes": len(classes),
@@ -69,7 +69,7 @@ def read_description(config_file: Path) -> Description | None:
     try:
         if stored["format"] > FORMAT:
             raise RszooError(
-                f"{config_file} has model format {stored['format']}; this rszoo reads up to {FORMAT}. Upgrade it."
+                f"{config_file} has format {stored['format']}; this rszoo reads up to {FORMAT}. Upgrade it."
             )
         fields = {k: tuple(v) if isinstance(v, list) else v for k, v in stored["preprocessing"].items()}
         return Description(

@@ -1,0 +1,197 @@
+"""`benchmark`: models × data sets × ratios × seeds, to result records."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rszoo.bench.job import Job, Outcome
+from rszoo.bench.records import Record
+from rszoo.bench.suites import LEAKY, Experiment, experiment, read_suite
+from rszoo.data.catalogue import open_scenes
+from rszoo.data.scenes import SceneSet
+from rszoo.data.splits import DEFAULT_RATIO, choose_ratio, make_split
+from rszoo.data.survey import Survey, survey
+from rszoo.errors import RszooError, unknown
+from rszoo.models.factory import resolve
+from rszoo.progress import note
+from rszoo.training.blueprint import Blueprint
+from rszoo.training.engine import Engine
+from rszoo.training.recipes import get_recipe
+from rszoo.training.run_folder import refuse_inside
+
+DEFAULT_MODELS = ("rdn_cbam", "densenet121.tv_in1k", "resnet50")
+_Path = str | Path
+
+
+def benchmark(
+    models: _Path | Sequence[_Path] | None = None,
+    data: _Path | Sequence[_Path] | None = None,
+    *,
+    train_ratio: float | Sequence[float] | None = None,
+    repeats: int | None = None,
+    recipe: str | None = None,
+    protocol: str | None = None,
+    suite: _Path | None = None,
+    only: str | Sequence[str] | None = None,
+    out: _Path = "results",
+    model_args: dict[str, Any] | None = None,
+    device: str | None = None,
+    precision: str = "auto",
+    **settings: Any,
+) -> dict[str, list[dict[str, Any]]]:
+    """Measure accuracy, cost and speed, and write a record for each row under `out`.
+
+    Finished runs are kept, so the same call resumes, and more `repeats` add to a record.
+
+    Args:
+        models: Names or model folders. By default RDN + CBAM, DenseNet121 and ResNet50.
+        data: By default ``demo``, generated scenes that are never ranked.
+        train_ratio: By default the data set's own split, or else 0.8.
+        repeats: How many seeds, counted from 0. By default 3.
+        recipe: By default ``probe``.
+        protocol: ``leaky-augment-then-split`` shows how much that order inflates a score.
+        suite: A TOML file of experiments. Any of the arguments above replaces the file's value.
+        only: The names of the suite's experiments to run.
+        **settings: Changes to the recipe, such as `epochs` or `image_size`.
+
+    Returns:
+        ``{"results": [...], "failures": [...]}``: the records, and the rows that failed with their reasons.
+
+    Raises:
+        RszooError: No row succeeded.
+    """
+    given = {"repeats": repeats, "recipe": recipe, "protocol": protocol}
+    given_lists = {
+        "models": _listed(models, str),
+        "data": _listed(data, str),
+        "train_ratios": _listed(train_ratio, float),
+    }
+    changes = {k: v for k, v in given.items() if v is not None} | {k: v for k, v in given_lists.items() if v}
+    tables = (
+        read_suite(suite) if suite else [{"models": list(DEFAULT_MODELS), "data": ["demo"], "settings": {}}]
+    )
+    names, wanted = [table.get("name", "") for table in tables], _listed(only, str)
+    if strangers := set(wanted) - set(names):
+        raise unknown("experiment", min(strangers), names) if suite else RszooError("`only` needs a suite.")
+    settings = {key: value for key, value in settings.items() if value is not None}
+    experiments = [
+        experiment(table | changes | {"settings": table["settings"] | settings})
+        for name, table in zip(names, tables, strict=True)
+        if not wanted or name in wanted
+    ]
+    grid = _Grid(Engine.start(device, precision), Path(out).expanduser())
+    return grid.run(grid.plan(experiments, model_args or {}))
+
+
+def _listed(value: Any, kind: Callable[[Any], Any]) -> list[Any]:
+    several = isinstance(value, Sequence) and not isinstance(value, str)
+    return [] if value is None else [kind(item) for item in (value if several else [value])]
+
+
+class _Grid:
+    def __init__(self, engine: Engine, out: Path) -> None:
+        self.engine, self.out = engine, out
+        self.failures: list[dict[str, Any]] = []
+        self._open = functools.cache(self._open_data)
+
+    @contextlib.contextmanager
+    def _surviving(self, model: str | None, data: str) -> Iterator[None]:
+        """One row's failure, whatever it is, must not cost the others."""
+        try:
+            yield
+        except Exception as error:
+            message = (
+                str(error) if isinstance(error, RszooError | OSError) else f"{type(error).__name__}: {error}"
+            )
+            self.failures.append({"model": model, "data": data, "error": message})
+
+    def _open_data(self, data: str, protocol: str) -> tuple[SceneSet, Survey]:
+        refuse_inside(self.out, data)
+        scenes = open_scenes(data)
+        scenes = scenes.in_every_orientation() if protocol == LEAKY else scenes
+        found = survey(scenes)
+        found.require_readable()
+        found.kind(scenes)
+        return scenes, found
+
+    def plan(self, experiments: list[Experiment], model_args: dict[str, Any]) -> list[Job]:
+        """Every name and image is checked here, before any long work."""
+        jobs = []
+        recipes = [get_recipe(each.recipe, **each.settings) for each in experiments]
+        for each, recipe in zip(experiments, recipes, strict=True):
+            for data, asked in itertools.product(each.data, each.train_ratios or [None]):
+                with self._surviving(None, data):
+                    scenes, found = self._open(data, each.protocol)
+                    ratio = choose_ratio(
+                        scenes, DEFAULT_RATIO if asked is None and each.protocol == LEAKY else asked
+                    )
+                    make_split(scenes, found, ratio, 0)
+                    for entrant in each.models:
+                        with self._surviving(entrant.name, data):
+                            plan = Blueprint(
+                                resolve(entrant.name), entrant.args | model_args, recipe, scenes, found
+                            )
+                            jobs.append(
+                                Job(
+                                    plan,
+                                    data,
+                                    ratio,
+                                    each.repeats,
+                                    each.settings,
+                                    self.out,
+                                    self.engine.alone(),
+                                )
+                            )
+        for message in self._messages() if jobs else ():
+            note(f"Going on without a row: {message}")
+        return jobs
+
+    def run(self, jobs: list[Job]) -> dict[str, list[dict[str, Any]]]:
+        # Alone, each record is written as soon as it can be. Several processes train first, and the speeds
+        # are then measured by one, while the others are idle.
+        rounds = [[job] for job in jobs] if self.engine.processes == 1 else [jobs]
+        records = [record for some in rounds for record in self._round(some)]
+        failures = list({str(failure): failure for failure in self.engine.gather(self.failures)}.values())
+        self.failures = failures
+        if not records:
+            raise RszooError("\n".join(self._messages()))
+        return {"results": [record.model_dump(mode="json") for record in records], "failures": failures}
+
+    def _messages(self) -> list[str]:
+        return list(dict.fromkeys(failure["error"] for failure in self.failures))
+
+    def _round(self, jobs: list[Job]) -> list[Record]:
+        # A probe's seeds share their features, so they stay in one process.
+        tasks = [
+            (index, seeds)
+            for index, job in enumerate(jobs)
+            for seeds in (
+                [[seed] for seed in job.seeds] if job.blueprint.recipe.epochs else [list(job.seeds)]
+            )
+        ]
+        done: list[tuple[int, Outcome | None]] = []
+        for index, shared in itertools.groupby(self.engine.share(tasks), key=lambda task: task[0]):
+            job = jobs[index]
+            with self._surviving(job.label, job.data):
+                for seed in (seed for _, seeds in shared for seed in seeds):
+                    done.append((index, outcome := job.run(seed)))
+                    if outcome and job.blueprint.recipe.epochs:
+                        note(f"{job.label} on {job.data}, seed {seed}: OA {outcome['run']['oa']:.2%}")
+            if len(jobs) > 1:
+                job.release()
+        done = self.engine.gather(done)
+
+        def finish() -> list[Record]:
+            records = []
+            for index, job in enumerate(jobs):
+                outcomes = [outcome for owner, outcome in done if owner == index]
+                if len(outcomes) == len(job.seeds):
+                    with self._surviving(job.label, job.data):
+                        records.append(job.finish([outcome for outcome in outcomes if outcome]))
+                job.release()
+            return records
+
+        return self.engine.on_main(finish)

@@ -1,0 +1,207 @@
+"""One row of a benchmark: a model, a data set, a ratio and a recipe, over several seeds."""
+
+import datetime
+import functools
+import json
+import re
+import shlex
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from rszoo import hardware
+from rszoo.bench.cost import count_cost
+from rszoo.bench.records import Protocol, Record, Run, read_record, write_record
+from rszoo.bench.suites import LEAKY
+from rszoo.bench.throughput import measure_speed
+from rszoo.data.splits import make_split
+from rszoo.files import digest, read_json, write_json
+from rszoo.inference.optimizing import optimize
+from rszoo.metrics.confusion import Confusion
+from rszoo.models.factory import short_name
+from rszoo.training import run_folder
+from rszoo.training.blueprint import Blueprint, fits_itself
+from rszoo.training.engine import Engine
+from rszoo.training.reporting import UNKNOWN_HISTORY
+from rszoo.training.trainer import Trainer
+
+_SPEED_BATCH = {"cpu": 16, "cuda": 256}
+Outcome = dict[str, Any]  # a `Run`, with what the record takes from it
+
+
+@dataclass(eq=False)
+class Job:
+    blueprint: Blueprint
+    data: str  # as the user gave it
+    ratio: float | None
+    repeats: int
+    settings: dict[str, Any]  # the user's changes to the recipe
+    out: Path
+    engine: Engine
+
+    @property
+    def label(self) -> str:
+        arguments = ", ".join(f"{key}={value}" for key, value in self.blueprint.model_args.items())
+        return short_name(self.blueprint.source) + (f" ({arguments})" if arguments else "")
+
+    @property
+    def protocol(self) -> Protocol:
+        if self.blueprint.scenes.turns is not None:
+            return LEAKY
+        return "given-split" if self.ratio is None else "split-first"
+
+    @property
+    def seeds(self) -> range:
+        """A probe of one fixed split is one result: its repeats would claim a deviation of zero."""
+        return range(1 if self.ratio is None and not self.blueprint.recipe.epochs else self.repeats)
+
+    @functools.cached_property
+    def _trainer(self) -> Trainer:
+        return Trainer(self.blueprint, self.engine)
+
+    def release(self) -> None:
+        """Free the weights and features. A grid can hold hundreds of jobs."""
+        self.__dict__.pop("_trainer", None)
+
+    @functools.cached_property
+    def path(self) -> Path:
+        """The record's file. Its name changes with anything that could change the result."""
+        blueprint = self.blueprint
+        own_split = None
+        if self.ratio is None:
+            own_split = sorted(zip(blueprint.survey.contents, blueprint.scenes.parts.tolist(), strict=True))
+        machine = hardware.describe_device(self.engine.device)
+        key = digest(self._trainer.identity, self.label, self.ratio, own_split, machine)
+        share = "given" if self.ratio is None else f"{100 * self.ratio:g}"
+        name = f"{short_name(blueprint.source)}-{blueprint.recipe.name}-{share}"
+        folder, stem = (re.sub(r"[^\w.-]|^\.", "_", text) for text in (blueprint.scenes.name, name))
+        return self.out / f"{folder}-{blueprint.survey.fingerprint[:4]}" / f"{stem}-{key[:10]}.json"
+
+    @property
+    def _pending(self) -> Path:
+        """Holds finished runs until they are in the record, and the checkpoints of unfinished ones."""
+        return self.out / ".pending" / self.path.stem
+
+    def _stored(self) -> Record | None:
+        return read_record(self.path) if self.path.exists() else None
+
+    def run(self, seed: int) -> Outcome | None:
+        """Train and score one split, unless that was done before. None if the record already has it."""
+        if (stored := self._stored()) and any(run.seed == seed for run in stored.runs):
+            return None
+        folder = self._pending / str(seed)
+        with run_folder.locked(folder):
+            if not (folder / "run.json").exists():
+                write_json(folder / "run.json", self._train(seed, folder / run_folder.CHECKPOINTS))
+            run_folder.drop_checkpoints(folder)
+            return read_json(folder / "run.json")
+
+    def _train(self, seed: int, checkpoints: Path) -> Outcome:
+        scenes, survey, start = self.blueprint.scenes, self.blueprint.survey, time.perf_counter()
+        split = make_split(scenes, survey, self.ratio, seed)
+        trained = self._trainer.fit(split, seed, checkpoints)
+        answers, precision = self._trainer.answer(trained)
+        scored = trained.split
+        confusion = Confusion.from_labels(scenes.class_names, scenes.labels[scored.test], answers.argmax(1))
+        unranked = None if trained.description.history_known else UNKNOWN_HISTORY
+        if len(scored.test) < len(split.test):
+            unranked = "The weights were trained on some of the test images, so it is scored on fewer."
+        run = Run(
+            seed=seed,
+            split=scored.name(survey),
+            oa=confusion.oa,
+            kappa=confusion.kappa,
+            train_images=len(scored.train),
+            test_images=len(scored.test),
+            left_out=len(scored.left_out),
+            seconds=round(time.perf_counter() - start, 2),
+            details=trained.details,
+        )
+        return {
+            "run": run.model_dump(),
+            "precision": precision,
+            "notes": self._trainer.notes,
+            "unranked": unranked,
+        }
+
+    def finish(self, outcomes: list[Outcome]) -> Record:
+        """Add the outcomes to the record, timing the model if it is new. Returns this job's seeds of it."""
+        record = self._stored()
+        if outcomes:
+            runs = {run.seed: run for run in (Run(**outcome["run"]) for outcome in outcomes)}
+            runs |= {run.seed: run for run in (record.runs if record else ())}
+            record = record or self._measure(outcomes[0])
+            record.runs = [runs[seed] for seed in sorted(runs)]
+            record.unranked = record.unranked or next(filter(None, (o["unranked"] for o in outcomes)), None)
+            record.command = self._command(len(runs))
+            write_record(self.path, record)
+        assert record is not None
+        for run in record.runs:
+            shutil.rmtree(self._pending / str(run.seed), ignore_errors=True)
+        if self._pending.exists() and not any(self._pending.iterdir()):
+            self._pending.rmdir()
+        return record.model_copy(update={"runs": [run for run in record.runs if run.seed in self.seeds]})
+
+    def _timed_model(self) -> nn.Module:
+        """A network's speed does not depend on its weights. A forest's size depends on what it learned."""
+        if fits_itself(self._trainer.start) and not self._trainer.has_fitted:
+            split = make_split(self.blueprint.scenes, self.blueprint.survey, self.ratio, 0)
+            self._trainer.fit(split, 0, self._pending)
+        return self._trainer.start
+
+    def _measure(self, outcome: Outcome) -> Record:
+        blueprint, device, model = self.blueprint, self.engine.device, self._timed_model()
+        size, bands = blueprint.size, blueprint.kind.bands
+        cost = count_cost(model, size, bands)
+        shape = (_SPEED_BATCH.get(device.type, 16), bands, size, size)
+        example = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(device)
+        fast = optimize(model, example, device=device, precision=outcome["precision"])
+        speed = measure_speed(fast, example)
+        return Record(
+            model=short_name(blueprint.source),
+            model_args=blueprint.model_args,
+            label=self.label,
+            data=blueprint.scenes.name,
+            data_fingerprint=blueprint.survey.fingerprint,
+            synthetic=blueprint.scenes.synthetic,
+            classes=len(blueprint.scenes.class_names),
+            protocol=self.protocol,
+            train_ratio=self.ratio,
+            track=blueprint.track,
+            recipe=blueprint.recipe.settings(),
+            runs=[Run(**outcome["run"])],
+            params=cost.params,
+            gmacs=cost.gmacs,
+            image_size=size,
+            precision=fast.precision,
+            runtime=fast.runtime,
+            device=device.type,
+            hardware=hardware.describe_device(device),
+            batch_size=speed.batch_size,
+            samples_per_s=speed.samples_per_s,
+            samples_per_s_quartiles=speed.quartiles,
+            latency_ms=speed.latency_ms,
+            peak_memory_mb=speed.peak_memory_mb,
+            notes=[*outcome["notes"], *cost.notes],
+            command="",
+            versions=hardware.versions(fast.runtime, "scikit-learn"),
+            commit=hardware.commit(),
+            date=datetime.date.today().isoformat(),
+        )
+
+    def _command(self, repeats: int) -> str:
+        """What measures this record again."""
+        blueprint = self.blueprint
+        words = ["rszoo", "benchmark", short_name(blueprint.source), "--data", self.data]
+        words += ["--recipe", blueprint.recipe.name, "--repeats", str(repeats)]
+        words += ["--train-ratio", f"{self.ratio:g}"] if self.ratio else []
+        words += ["--protocol", LEAKY] if self.protocol == LEAKY else []
+        words += ["--precision", self.engine.precision] if self.engine.requested_precision != "auto" else []
+        for flag, pairs in (("--set", self.settings), ("--arg", blueprint.model_args)):
+            words += [word for key, value in pairs.items() for word in (flag, f"{key}={json.dumps(value)}")]
+        return shlex.join(words)

@@ -1,0 +1,51 @@
+"""Options that several commands share."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from rszoo.errors import RszooError
+
+DATA_HELP = "A folder of class folders, a zip, a CSV, parquet, a Hub data set, or a name such as ucm or demo."
+RECIPE_HELP = "probe, finetune, scratch, distill, rdn-paper, lie-paper or poep-paper."
+
+Data = Annotated[str, typer.Option("--data", metavar="D", help=DATA_HELP)]
+Epochs = Annotated[int | None, typer.Option(metavar="N", help="Replaces the recipe's.")]
+ImageSize = Annotated[int | None, typer.Option(metavar="N", help="Replaces the recipe's, in pixels.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change the recipe: learning_rate=3e-4."),
+]
+ModelArgs = Annotated[
+    list[str] | None, typer.Option("--arg", metavar="KEY=VALUE", help="Pass to the model: drop_rate=0.2.")
+]
+Device = Annotated[
+    str | None, typer.Option(help="Such as cpu or cuda:1. By default the GPU, if there is one.")
+]
+Precision = Annotated[
+    str, typer.Option(help="float32, bfloat16, float16, or the lowest that the device has.")
+]
+
+
+def pairs(items: list[str] | None) -> dict[str, Any]:
+    """``KEY=VALUE`` words. A value is JSON, or else text."""
+    parsed = {}
+    for item in items or ():
+        key, equals, text = item.partition("=")
+        if not (key and equals):
+            raise RszooError(f"{item!r} must have the form KEY=VALUE.")
+        try:
+            value = json.loads(text.lower() if text in ("True", "False") else text)
+        except ValueError:
+            value = text
+        parsed[key.replace("-", "_")] = value
+    return parsed
+
+
+def recipe_changes(items: list[str] | None, **flags: Any) -> dict[str, Any]:
+    from rszoo.training.recipes import require_settings
+
+    changes = pairs(items) | {key: value for key, value in flags.items() if value is not None}
+    require_settings(changes)
+    return changes

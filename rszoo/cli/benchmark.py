@@ -1,0 +1,107 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rszoo import RszooError
+from rszoo.cli import _options
+from rszoo.cli._output import JsonFlag, print_json, print_table
+from rszoo.progress import is_main_process
+
+
+def command(
+    models: Annotated[
+        list[str] | None, typer.Argument(help="Names or model folders. Default: rdn_cbam and two backbones.")
+    ] = None,
+    data: Annotated[
+        list[str] | None, typer.Option(metavar="D", help=f"{_options.DATA_HELP} Repeatable. Default: demo.")
+    ] = None,
+    train_ratio: Annotated[
+        list[float] | None,
+        typer.Option(metavar="R", help="Repeatable. Default: the set's own split, or 0.8."),
+    ] = None,
+    repeats: Annotated[int | None, typer.Option(metavar="N", help="Splits to average. Default: 3.")] = None,
+    recipe: Annotated[str | None, typer.Option(help=f"{_options.RECIPE_HELP} Default: probe.")] = None,
+    suite: Annotated[
+        Path | None, typer.Option(help="A TOML file of experiments. Flags replace its values.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Run this one of the suite's.")
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The folder of result records.")] = Path("results"),
+    protocol: Annotated[
+        str | None, typer.Option(help="split-first, or leaky-augment-then-split, which is never ranked.")
+    ] = None,
+    epochs: _options.Epochs = None,
+    image_size: _options.ImageSize = None,
+    settings: _options.Settings = None,
+    model_args: _options.ModelArgs = None,
+    device: _options.Device = None,
+    precision: _options.Precision = "auto",
+    as_json: JsonFlag = False,
+) -> None:
+    """Measure accuracy, parameters, GMACs and speed, and write result records. Run it again to resume."""
+    from rszoo import benchmark
+
+    document = benchmark(
+        models,
+        data,
+        train_ratio=train_ratio,
+        repeats=repeats,
+        recipe=recipe,
+        protocol=protocol,
+        suite=suite,
+        only=only,
+        out=out,
+        model_args=_options.pairs(model_args),
+        device=device,
+        precision=precision,
+        **_options.recipe_changes(settings, epochs=epochs, image_size=image_size),
+    )
+    if not is_main_process():
+        return
+    if as_json:
+        print_json(document)
+    else:
+        _print_results(document["results"])
+        print(f"Records are in {out}. `rszoo leaderboard` ranks them.")
+    if failures := document["failures"]:
+        raise RszooError("\n".join(f"{f['model'] or f['data']} failed: {f['error']}" for f in failures))
+
+
+def _print_results(results: list[dict[str, Any]]) -> None:
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for row in results:
+        split = (
+            "its own split" if row["train_ratio"] is None else f"{100 * row['train_ratio']:g}% for training"
+        )
+        warning = ", SYNTHETIC: never ranked" * row["synthetic"]
+        warning += ", LEAKED by augmenting before the split: never ranked" * row["protocol"].startswith(
+            "leaky"
+        )
+        runs = "1 run" if len(row["runs"]) == 1 else f"mean ± sd of {len(row['runs'])} runs"
+        groups.setdefault(f"{row['data']}, {split}, {row['recipe']['name']}, {runs}{warning}", []).append(row)
+    for title, rows in groups.items():
+        print(title)
+        print_table(("Model", "OA %", "Params", "GMACs", "Samples/s", "ms", "MB"), map(_cells, rows))
+        ways = sorted(
+            {f"{r['image_size']} px, {r['precision']}, {r['runtime']}, batch {r['batch_size']}" for r in rows}
+        )
+        print(f"{rows[0]['hardware']}: {'; '.join(ways)}. ms is for one image; MB is a batch's peak.")
+        for row in rows:
+            for text in filter(None, [*row["notes"], row["unranked"]]):
+                print(f"{row['label']}: {text}")
+        print()
+
+
+def _cells(row: dict[str, Any]) -> tuple[str, ...]:
+    low, high = row["samples_per_s_quartiles"]
+    return (
+        row["label"],
+        f"{100 * row['oa']:.2f}" + ("" if row["oa_std"] is None else f" ± {100 * row['oa_std']:.2f}"),
+        f"{row['params']:,}",
+        f"{row['gmacs']:.2f}",
+        f"{row['samples_per_s']:.1f} ± {(high - low) / 2:.1f}",
+        f"{row['latency_ms']:.1f}",
+        f"{row['peak_memory_mb']:.0f}",
+    )

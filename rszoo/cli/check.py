@@ -1,0 +1,44 @@
+from typing import Annotated, Any
+
+import typer
+
+from rszoo import RszooError
+from rszoo.cli import _options
+from rszoo.cli._output import JsonFlag, print_json, print_table
+from rszoo.errors import first_few
+
+_LISTED = 30  # groups of copies; --json has them all
+
+
+def command(data: Annotated[str, typer.Argument(help=_options.DATA_HELP)], as_json: JsonFlag = False) -> None:
+    """Count a data set's classes, sizes and bands, and find corrupt files and duplicates."""
+    from rszoo import check
+
+    found = check(data)
+    if as_json:
+        print_json(found)
+    else:
+        _print_findings(found)
+    if found["problems"]:
+        raise RszooError("\n".join(found["problems"]))
+
+
+def _print_findings(found: dict[str, Any]) -> None:
+    classes, groups = found["classes"], found["duplicates"]
+    print(f"{found['data']}: {found['images']:,} images in {len(classes)} classes")
+    print_table(
+        ["Class", *(key.capitalize() for key in list(classes[0])[1:])], (list(c.values()) for c in classes)
+    )
+    for title in ("sizes", "bands"):
+        counts = first_few(f"{kind} ({count:,})" for kind, count in found[title].items())
+        print(f"{title.capitalize()}: {counts}")
+    if found["value_range"]:
+        print("Values: {:g} to {:g}".format(*found["value_range"]))
+    print(f"Corrupt files: {len(found['corrupt'])}")
+    print(f"Groups of copies: {len(groups)}" + ". Random splits keep each on one side." * bool(groups))
+    for group in groups[:_LISTED]:
+        remarks = ["same pixels" if group["same_pixels"] else "saved again or resized"]
+        remarks += [key.replace("_", " ") for key in ("across_splits", "across_classes") if group[key]]
+        print(f"  {first_few(group['images'], 8)} ({'; '.join(remarks)})")
+    if len(groups) > _LISTED:
+        print(f"  and {len(groups) - _LISTED} more, which --json lists")

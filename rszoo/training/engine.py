@@ -1,0 +1,70 @@
+"""The device and precision of a run, and its other processes if `torchrun` started several."""
+
+import datetime
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import torch
+from accelerate import Accelerator, InitProcessGroupKwargs
+from accelerate.utils import gather_object
+from torch import Tensor, nn
+
+from rszoo.hardware import PRECISIONS, pick_device, pick_precision
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Engine:
+    device: torch.device
+    precision: str
+    requested_precision: str  # "auto" lets inference rise to float32 for a model that needs it
+    accelerator: Accelerator | None = None  # None for a process on its own
+
+    @classmethod
+    def start(cls, device: str | None = None, precision: str = "auto") -> "Engine":
+        chosen, accelerator = pick_device(device), None
+        # Accelerate's state is fixed for the life of a process, so a lone one keeps its freedom without it.
+        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            # One process's share of a benchmark can outlast another's by days.
+            patience = InitProcessGroupKwargs(timeout=datetime.timedelta(days=14))
+            accelerator = Accelerator(cpu=chosen.type == "cpu", kwargs_handlers=[patience])
+            chosen = chosen if chosen.type == "cpu" else accelerator.device
+        return cls(chosen, pick_precision(chosen, precision), precision, accelerator)
+
+    @property
+    def rank(self) -> int:
+        return self.accelerator.process_index if self.accelerator else 0
+
+    @property
+    def processes(self) -> int:
+        return self.accelerator.num_processes if self.accelerator else 1
+
+    def alone(self) -> "Engine":
+        """For work that this process does without the others."""
+        return replace(self, accelerator=None)
+
+    def autocast(self) -> torch.autocast:
+        enabled = self.precision != "float32"
+        return torch.autocast(self.device.type, PRECISIONS[self.precision] if enabled else None, enabled)
+
+    def synchronized(self, module: nn.Module) -> nn.Module:
+        """`module`, with its gradients averaged over the processes."""
+        return self.accelerator.prepare_model(module, device_placement=False) if self.accelerator else module
+
+    def total(self, tensor: Tensor) -> Tensor:
+        return self.accelerator.reduce(tensor, "sum") if self.accelerator else tensor
+
+    def share(self, items: Any) -> Any:
+        """This process's part of a sequence. Nothing is padded, so each item falls to exactly one."""
+        return items[self.rank :: self.processes]
+
+    def gather(self, items: list[Result]) -> list[Result]:
+        """Every process's list, joined, on every process."""
+        return gather_object(items) if self.accelerator else items
+
+    def on_main(self, work: Callable[[], Result]) -> Result:
+        """Do `work` in the first process, and give its result to all. Only that one needs the output disk."""
+        return self.gather([work()] if self.rank == 0 else [])[0]

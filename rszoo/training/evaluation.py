@@ -1,0 +1,110 @@
+"""`evaluate`: scoring a trained model on images that it has not seen."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rszoo.data.catalogue import open_scenes
+from rszoo.data.reading import Reader
+from rszoo.data.scenes import SceneSet, labels_for
+from rszoo.data.splits import Split, scored_part
+from rszoo.data.survey import survey
+from rszoo.errors import RszooError, unknown
+from rszoo.files import read_json
+from rszoo.hardware import describe_device
+from rszoo.models.factory import create_model, resolve, short_name
+from rszoo.training import run_folder
+from rszoo.training.engine import Engine
+from rszoo.training.reporting import UNKNOWN_HISTORY, report
+from rszoo.training.scoring import VIEWS, probabilities
+from rszoo.weights.description import describe
+
+
+def evaluate(
+    model: str | Path,
+    data: str | Path,
+    out: str | Path | None = None,
+    *,
+    part: str | None = None,
+    tta: str = "none",
+    bands: Sequence[int] | None = None,
+    scale: float | None = None,
+    device: str | None = None,
+    precision: str = "auto",
+) -> dict[str, Any]:
+    """Score a trained model. Images that it was trained on, and their copies, are left out and counted.
+
+    Args:
+        out: A folder for `report.html` and `report.json`.
+        part: ``train``, ``val``, ``test`` or ``all``. By default the data set's test part, or else all of it.
+        tta: Test-time augmentation: ``none``, ``rotations`` (all eight) or ``grid`` (multi-scale patches).
+        bands: The images' bands to give the model, counted from 1.
+        scale: A factor that brings the images' values to the model's range.
+
+    Returns:
+        The report: `oa`, `kappa` and the rest of `report.json`.
+
+    Raises:
+        RszooError: The model names no classes, does not know one of the data's, or does not fit its images.
+    """
+    if tta not in VIEWS:
+        raise unknown("test-time augmentation", tta, VIEWS)
+    if scale is not None and not 0 < scale < float("inf"):
+        raise RszooError(f"The scale must be a number above 0, not {scale:g}.")
+    source, folder = resolve(model), None if out is None else Path(out).expanduser()
+    if folder is not None:
+        run_folder.refuse_inside(folder, data)
+    network = create_model(source, pretrained=True)
+    description = describe(network)
+    if not description.class_names:
+        raise RszooError(
+            f"{model} has no scene classes. Train it with `rszoo train`, or use `rszoo benchmark`."
+        )
+    engine, scenes = Engine.start(device, precision), open_scenes(data)
+    indices, part = _choose(scenes, part)
+    labels_for(scenes, indices, description.class_names)
+    found = survey(scenes)
+    found.require_readable()
+    split = Split(indices[:0], indices).unseen_by(description.trained_on, found)
+    facts = {
+        "model": short_name(source),
+        "data": scenes.name + " (synthetic)" * scenes.synthetic,
+        "part": part,
+        "test_time_augmentation": tta,
+        "image_size": description.preprocessing.size,
+        "test_images": len(split.test),
+        "left_out": len(split.left_out),
+    }
+    if folder is not None:
+        _refuse_another_report(folder, facts)
+
+    reader = Reader(description.preprocessing, bands, scale)
+    answers, facts["precision"] = probabilities(network, reader, scenes, split.test, engine, tta)
+    facts |= {
+        "hardware": describe_device(engine.device),
+        "note": None if description.history_known else UNKNOWN_HISTORY,
+    }
+    class_names = description.class_names
+    return engine.on_main(lambda: report(folder, scenes, split.test, class_names, answers, reader, facts))
+
+
+def _choose(scenes: SceneSet, part: str | None) -> tuple[np.ndarray, str]:
+    if part is None and len(own := scored_part(scenes)):
+        return own, str(scenes.parts[own[0]])
+    if part in (None, "all"):
+        return np.arange(len(scenes)), "all"
+    if not len(indices := scenes.part(part)):
+        raise unknown(f"part of {scenes.name}", part, ["all", *sorted(set(scenes.parts.tolist()) - {""})])
+    return indices, part
+
+
+def _refuse_another_report(folder: Path, facts: dict[str, Any]) -> None:
+    """The same evaluation may be repeated into its folder; nothing else there is overwritten."""
+    if (folder / "report.json").exists():
+        stored = read_json(folder / "report.json")
+        if not isinstance(stored, dict) or any(stored.get(key) != value for key, value in facts.items()):
+            raise RszooError(f"{folder} holds the report of another run. Choose another folder.")
+    elif (folder / "report.html").exists() or (folder / run_folder.SETTINGS).exists():
+        raise RszooError(f"{folder} holds another run. Choose another folder.")

@@ -1,0 +1,95 @@
+"""A frozen model's features, extracted once and cached by content."""
+
+import hashlib
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import timm
+import torch
+from torch import Tensor, nn
+
+from rszoo.data.reading import Reader
+from rszoo.data.scenes import SceneSet
+from rszoo.data.survey import Survey
+from rszoo.errors import RszooError
+from rszoo.files import atomic, cache_dir, digest
+from rszoo.hardware import versions
+from rszoo.progress import progress
+from rszoo.training.engine import Engine
+from rszoo.training.scoring import batch_size_for, tuned
+from rszoo.weights.description import Preprocessing
+
+_CHUNK = 256  # images to a file: a kill loses at most one, and a changed image redoes only one
+
+
+class Headless(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model.forward_head(self.model.forward_features(images), pre_logits=True).flatten(1)
+
+
+def body_digest(model: Any) -> str:
+    """A hash of the architecture and of every tensor outside the classifier."""
+    head = model.get_classifier()
+    heads = head if isinstance(head, tuple | list) else [head]
+    skipped = tuple(f"{name}." for name, module in model.named_modules() if module in heads)
+    hashed = hashlib.sha256(model.pretrained_cfg["architecture"].encode())
+    for key, tensor in model.state_dict().items():
+        if not key.startswith(skipped):
+            hashed.update(key.encode())
+            hashed.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
+    return hashed.hexdigest()[:16]
+
+
+@torch.no_grad()
+def equal_backbone(model: Any, example: Tensor) -> tuple[str, nn.Module] | None:
+    """The timm model whose weights `model` started from, if the two give the same features for `example`."""
+    if model.pretrained_cfg.get("source") or not getattr(model, "starts_as_backbone", False):
+        return None
+    name = model.pretrained_cfg["hf_hub_id"].removeprefix("timm/")
+    backbone = timm.create_model(name, pretrained=True, in_chans=example.shape[1]).eval()
+    ours, theirs = Headless(model)(example), Headless(backbone)(example)
+    same = ours.shape == theirs.shape and (ours - theirs).norm() <= 1e-4 * theirs.norm()
+    return (name, backbone) if same else None
+
+
+def extract(
+    model: Any,
+    model_args: dict[str, Any],
+    preprocessing: Preprocessing,
+    scenes: SceneSet,
+    survey: Survey,
+    engine: Engine,
+) -> tuple[Tensor, str]:
+    """Every image's features, (images, width) in float32 on the CPU, and the precision that made them."""
+    body_args = {key: value for key, value in model_args.items() if key != "classifier"}
+    setting = (body_args, asdict(preprocessing), engine.precision, engine.requested_precision, versions())
+    folder = cache_dir("features", digest(body_digest(model), setting))
+    chunks = [range(start, min(start + _CHUNK, len(scenes))) for start in range(0, len(scenes), _CHUNK)]
+    files = {
+        c: folder / f"{digest(survey.contents[c.start : c.stop])}.safetensors" for c in engine.share(chunks)
+    }
+
+    if missing := [chunk for chunk, file in files.items() if not file.exists()]:
+        count, reader = sum(map(len, missing)), Reader(preprocessing)
+        fast = tuned(Headless(model), reader, scenes, np.concatenate(missing), engine)
+        with progress(f"Features of {model.pretrained_cfg['architecture']}", count) as advance:
+            for chunk in missing:
+                parts = []
+                for batch in reader.batches(scenes, chunk, batch_size_for(engine.device, preprocessing.size)):
+                    parts.append(fast(preprocessing.normalize(batch.to(engine.device))).cpu())
+                    advance(len(batch))
+                with atomic(files[chunk]) as partial:
+                    safetensors.torch.save_file({fast.precision: torch.cat(parts)}, partial)
+
+    loaded = [(chunk.start, *safetensors.torch.load_file(file).popitem()) for chunk, file in files.items()]
+    _, precisions, parts_in_order = zip(*sorted(engine.gather(loaded), key=lambda item: item[0]), strict=True)
+    features = torch.cat(parts_in_order)
+    if not features.sum().isfinite():
+        raise RszooError("The model's features are NaN or infinite for some images.")
+    return features, min(precisions)  # "bfloat16" and "float16" sort before "float32"

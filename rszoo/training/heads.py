@@ -1,0 +1,53 @@
+"""A model's linear head: finding it, setting it, and fitting it to frozen features."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+def head_layers(model: Any) -> list[nn.Linear | nn.Conv2d]:
+    """The layer that puts out the classes. Distilled transformers have two, and average them."""
+    classifier = model.get_classifier()
+    heads = classifier if isinstance(classifier, tuple | list) else [classifier]
+    layers = ([m for m in head.modules() if isinstance(m, nn.Linear | nn.Conv2d)] for head in heads)
+    return [found[-1] for found in layers if found]
+
+
+@torch.no_grad()
+def set_head(model: nn.Module, weight: Tensor, bias: Tensor) -> None:
+    for layer in head_layers(model):
+        layer.weight.copy_(weight.reshape_as(layer.weight))
+        layer.bias = nn.Parameter(bias.to(layer.weight).clone())
+
+
+def fit_linear(features: Tensor, labels: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Logistic regression on standardised features, with a fixed penalty, so that nothing is tuned.
+
+    `features` is overwritten. Returns the weight and bias for features as they were.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    mean = features.mean(0)
+    std = features.sub_(mean).norm(dim=0) / len(features) ** 0.5
+    std += 0.01 * std.mean() + 1e-12  # a feature that hardly varies here may vary on other images
+    features.div_(std)
+    # The solution lies in the span of the images. With far more features than images, solve it there.
+    wide = features.shape[1] > 2 * len(features)
+    if wide:
+        gram = (features @ features.T).double()
+        gram.diagonal().add_(1e-4 * gram.diagonal().mean() + 1e-12)
+        root = torch.linalg.cholesky(gram)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted = LogisticRegression(C=1.0, max_iter=300).fit((root if wide else features).numpy(), labels)
+    weight, bias = torch.from_numpy(fitted.coef_), torch.from_numpy(fitted.intercept_).float()
+    if wide:
+        weight = torch.linalg.solve_triangular(root, weight, upper=False, left=False).float() @ features
+    weight = weight.float() / std
+    bias = bias - weight @ mean
+    if len(weight) == 1:  # two classes get one score
+        weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
+    return weight, bias

@@ -1,0 +1,132 @@
+"""Recipes are data. Add one by adding a row to `RECIPES`."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from rszoo.errors import RszooError, unknown
+
+
+class Recipe(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: str
+    pretrained: bool | None = True  # None: if the model has weights
+    probe: bool = False  # first fit the head on frozen features
+    epochs: int = Field(0, ge=0)  # of gradient descent
+    min_steps: int = Field(0, ge=0)  # a small data set gets more epochs, until it has had this many steps
+
+    image_size: int | None = Field(None, ge=16, le=4096)  # None: the model's own
+    max_enlargement: float | None = Field(None, gt=0)  # lowers `image_size` for small images
+    crop: float = Field(1.0, gt=0, le=1)  # train on random squares with this share of the side
+    rotations: bool = True  # the eight rotations and mirrors
+    saturation: float = Field(1.0, ge=1)
+    grid_sampling: bool = False
+
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    batch_size: int = Field(32, ge=2)  # for each process
+    learning_rate: float = Field(1e-3, gt=0)
+    scale_rate: bool = False  # lower the rate of pretrained layers by the size of their weights
+    schedule: Literal["cosine", "step", "constant"] = "cosine"
+    momentum: float = Field(0.9, ge=0, lt=1)
+    weight_decay: float = Field(0.05, ge=0)
+    label_smoothing: float = Field(0.1, ge=0, lt=1)
+    clip_gradients: float | None = Field(None, gt=0)
+    frozen_stride: int = Field(0, ge=0)  # pretrained layers up to this stride do not train
+    teacher: str | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """The fields that have an effect, for records and model cards."""
+        return self.model_dump(include=None if self.epochs else {"name", "probe", "image_size"})
+
+
+_FINETUNE: dict[str, Any] = {
+    "epochs": 8,
+    "min_steps": 150,
+    "image_size": 160,
+    "max_enlargement": 2,
+    "crop": 0.8,
+    "scale_rate": True,
+    "frozen_stride": 8,
+}
+_PAPER: dict[str, Any] = {"image_size": 224, "label_smoothing": 0.0}
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        Recipe(name="probe", probe=True),
+        Recipe(name="finetune", **_FINETUNE),
+        Recipe(
+            name="scratch",
+            pretrained=False,
+            epochs=60,
+            min_steps=1000,
+            image_size=224,
+            max_enlargement=1,
+            clip_gradients=1.0,
+        ),
+        Recipe(name="distill", **_FINETUNE | {"epochs": 16}, teacher="densenet121.tv_in1k"),
+        Recipe(
+            name="rdn-paper",
+            **_PAPER,
+            epochs=300,
+            optimizer="adam",
+            batch_size=64,
+            learning_rate=0.01,
+            schedule="step",
+            weight_decay=2e-4,
+        ),
+        Recipe(
+            name="lie-paper",
+            **_PAPER,
+            pretrained=None,
+            epochs=100,
+            saturation=1.7,
+            grid_sampling=True,
+            optimizer="sgd",
+            batch_size=16,
+            schedule="constant",
+            momentum=0.73,
+            weight_decay=5e-4,
+        ),
+        Recipe(
+            name="poep-paper",
+            **_PAPER,
+            probe=True,
+            epochs=10,
+            optimizer="adam",
+            batch_size=64,
+            learning_rate=1e-5,
+            schedule="constant",
+            weight_decay=5e-4,
+        ),
+    )
+}
+
+
+def require_settings(changes: dict[str, Any]) -> None:
+    known = [field for field in Recipe.model_fields if field != "name"]
+    if strangers := changes.keys() - set(known):
+        raise unknown("setting", min(strangers), known)
+
+
+def get_recipe(name: str, /, **settings: Any) -> Recipe:
+    """The named recipe with some fields changed. A setting of None is no change."""
+    if name not in RECIPES:
+        raise unknown("recipe", name, RECIPES)
+    changes = {key: value for key, value in settings.items() if value is not None}
+    require_settings(changes)
+    if not RECIPES[name].epochs and (idle := changes.keys() - RECIPES[name].settings().keys()):
+        raise RszooError(f"The {name} recipe takes no gradient steps, so it has no {min(idle)} to set.")
+    # A number that the user gives is used as it is.
+    exact = {"epochs": ("min_steps", 0), "image_size": ("max_enlargement", None)}
+    exact |= {"learning_rate": ("scale_rate", False)}
+    changes = dict(rule for key, rule in exact.items() if key in changes) | changes
+    try:
+        recipe = Recipe(**RECIPES[name].model_dump() | changes)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise RszooError(f"{problem['loc'][0]} cannot be {problem['input']!r}: {problem['msg']}.") from error
+    if not (recipe.epochs or recipe.probe):
+        raise RszooError(f"The {name} recipe needs at least one epoch.")
+    return recipe

@@ -1,0 +1,146 @@
+"""From a blueprint and a split to a trained model and its answers. `train` and `benchmark` both use this."""
+
+import functools
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rszoo.data import fingerprints
+from rszoo.data.reading import Reader
+from rszoo.data.scenes import labels_for
+from rszoo.data.splits import Split
+from rszoo.files import digest
+from rszoo.inference.optimizing import optimize
+from rszoo.models.factory import create_model, resolve
+from rszoo.progress import note
+from rszoo.training.blueprint import Blueprint
+from rszoo.training.engine import Engine
+from rszoo.training.features import body_digest
+from rszoo.training.heads import head_layers
+from rszoo.training.loop import History, Loop, Teacher
+from rszoo.training.probe import Probe
+from rszoo.training.recipes import get_recipe
+from rszoo.training.scoring import probabilities
+from rszoo.weights.description import Description, describe
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    model: nn.Module
+    description: Description
+    split: Split  # without the test images that the starting weights, or the teacher, had seen
+    history: History = field(default_factory=list)
+    details: dict[str, float] = field(default_factory=dict)  # such as a forest's out-of-bag error
+
+
+class Trainer:
+    def __init__(self, blueprint: Blueprint, engine: Engine) -> None:
+        self.blueprint, self.engine = blueprint, engine
+        self.has_fitted = False  # whether the head of `start` has been fitted
+
+    @functools.cached_property
+    def start(self) -> nn.Module:
+        """The starting weights of seed 0. A probe uses these for every split."""
+        return self.blueprint.create(0)
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """Changes with anything but the split and the seed that can change a result."""
+        blueprint, teacher = self.blueprint, self.blueprint.recipe.teacher
+        return digest(
+            body_digest(self.start) if blueprint.pretrained else blueprint.source,
+            teacher and body_digest(create_model(teacher, pretrained=True)),
+            blueprint.arguments,
+            blueprint.recipe.settings(),
+            blueprint.survey.fingerprint,
+            self.engine.precision,
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        return [] if self.blueprint.recipe.epochs else self._probe.notes
+
+    @functools.cached_property
+    def _probe(self) -> Probe:
+        return Probe(self.blueprint, self.start, self.engine)
+
+    def fit(self, split: Split, seed: int, checkpoints: Path) -> Trained:
+        """Train on `split.train`, resuming from what the folder `checkpoints` holds."""
+        blueprint, recipe = self.blueprint, self.blueprint.recipe
+        model = blueprint.create(seed) if recipe.epochs else self.start
+        description = blueprint.describe(model, split.train)
+        split = split.unseen_by(describe(model).trained_on, blueprint.survey)
+        if not recipe.epochs:
+            details = self._probe.fit(description.preprocessing, split.train, seed)
+            self.has_fitted = True
+            return Trained(model, description, split, details=details)
+
+        teacher = None
+        if recipe.teacher:
+            teacher, taught = self._teacher(recipe.teacher, split, seed, checkpoints / "teacher")
+            split = taught.split
+            seen = np.concatenate(
+                [fingerprints.unpack(d.trained_on) for d in (description, taught.description)]
+            )
+            known = description.history_known and taught.description.history_known
+            description = replace(description, trained_on=fingerprints.pack(seen), history_known=known)
+        if recipe.probe:
+            Probe(blueprint, model, self.engine).fit(description.preprocessing, split.train, seed)
+        elif blueprint.pretrained:
+            for layer in head_layers(
+                model
+            ):  # a random head's first gradients would scramble the layers below
+                for parameter in layer.parameters():
+                    nn.init.zeros_(parameter)
+        loop = Loop(blueprint, model, description.preprocessing, split, seed, self.engine, teacher)
+        return Trained(model, description, split, loop.run(checkpoints / "checkpoint.safetensors"))
+
+    def answer(self, trained: Trained) -> tuple[np.ndarray, str]:
+        """The probabilities of the test images for the latest `fit`, and the precision behind them."""
+        if not self.blueprint.recipe.epochs:
+            return self._probe.probabilities(trained.split.test), self._probe.precision
+        reader = Reader(trained.description.preprocessing)
+        return probabilities(trained.model, reader, self.blueprint.scenes, trained.split.test, self.engine)
+
+    def _teacher(self, name: str, split: Split, seed: int, checkpoints: Path) -> tuple[Teacher, Trained]:
+        """A model trained by rszoo teaches as it is. Any other is first fine-tuned on the same images."""
+        blueprint, source = self.blueprint, resolve(name)
+        model = create_model(source, pretrained=True)
+        if (stored := describe(model)).trained_on:
+            Reader(stored.preprocessing)(blueprint.scenes.picture(0), blueprint.scenes.names[0])  # must fit
+            taught = Trained(model, stored, split.unseen_by(stored.trained_on, blueprint.survey))
+        else:
+            note(f"Fine-tuning the teacher, {name}.")
+            shortened = {} if blueprint.recipe.min_steps else {"epochs": min(blueprint.recipe.epochs, 8)}
+            size = None if blueprint.recipe.max_enlargement else blueprint.size
+            recipe = get_recipe("finetune", image_size=size, **shortened)
+            plan = replace(blueprint, source=source, model_args={}, recipe=recipe)
+            taught = Trainer(plan, self.engine).fit(split, seed, checkpoints)
+
+        preprocessing = taught.description.preprocessing
+        _, firsts = np.unique(blueprint.scenes.labels, return_index=True)
+        columns = labels_for(blueprint.scenes, firsts, taught.description.class_names or ()).tolist()
+        fixed_size = getattr(taught.model, "pretrained_cfg").get("fixed_input_size")  # noqa: B009
+        example = torch.randn(2, preprocessing.bands, *(preprocessing.size,) * 2, generator=torch.Generator())
+        precision = self.engine.requested_precision
+        fast: Any = optimize(
+            taught.model, example, device=self.engine.device, precision=precision, runtime="torch"
+        )
+
+        def teach(images: Tensor) -> Tensor:
+            side = (
+                preprocessing.size
+                if fixed_size
+                else round(images.shape[-1] * preprocessing.size / blueprint.size)
+            )
+            resized = functional.interpolate(
+                preprocessing.normalize(images), side, mode="bilinear", antialias=True
+            )
+            return fast(resized)[:, columns].softmax(1).clone()
+
+        return teach, taught
