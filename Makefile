@@ -1,0 +1,29 @@
+# Each target sets up .venv first, if it has to.
+PYTHON ?= python3
+BIN := .venv/bin
+DATA ?= demo
+
+.PHONY: benchmark test lint
+
+benchmark: .venv/.runtime
+	$(BIN)/rszoo benchmark rdn_cbam densenet121.tv_in1k resnet50 --data "$(DATA)" --train-ratio 0.8 --recipe probe --repeats 10
+
+test: .venv/.dev
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[openvino]'
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ .venv/.runtime
