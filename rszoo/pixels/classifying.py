@@ -1,7 +1,6 @@
 """From a stack to a class map, window by window."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,15 @@ from rszoo.pixels.model import PixelModel, load_model
 from rszoo.pixels.samples import find_bands
 from rszoo.raster.class_map import nodata_code, preview_path, write_class_map
 from rszoo.raster.grid import Grid
-from rszoo.raster.reading import Reader, band_names, data_bands, map_windows, open_raster, work_windows
+from rszoo.raster.reading import (
+    Reader,
+    band_names,
+    data_bands,
+    map_windows,
+    open_raster,
+    open_reader,
+    work_windows,
+)
 
 
 def classify(
@@ -42,16 +49,11 @@ def classify(
     with open_raster(stack) as dataset:
         grid, windows, numbers = Grid.of(dataset), work_windows(dataset), _match_bands(loaded, dataset, bands)
 
-    @contextlib.contextmanager
-    def open_reader() -> Iterator[Reader]:
-        with open_raster(stack) as dataset:
-            yield Reader(dataset, numbers)
-
     def work(reader: Reader, window: Window) -> np.ndarray:
         return classify_block(coder, reader.read(window))
 
     tags = {footprint.TAG: loaded.trained_on} if loaded.trained_on else {}
-    with map_windows(work, open_reader, windows, threads) as blocks:
+    with map_windows(work, lambda: open_reader(stack, numbers), windows, threads) as blocks:
         return write_class_map(out, grid, loaded.class_names, blocks, tags)
 
 

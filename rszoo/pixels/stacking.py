@@ -63,7 +63,7 @@ def stack(
     with gdal_settings(), _unpacked(paths, Path(out).parent) as paths:
         product = find_product(paths, names, landsat)
         refuse_overwriting(
-            out, *(band.path for band in product.bands), product.quality and product.quality.path
+            out, *(band.path for band in product.bands), product.quality.path if product.quality else None
         )
         if scale is not None or offset is not None:
             product = _rescaled(product, 1.0 if scale is None else scale, offset or 0.0)

@@ -105,6 +105,17 @@ class Reader:
 
 
 @contextlib.contextmanager
+def open_reader(path: str | Path, bands: Sequence[int] | None = None) -> Iterator[Reader]:
+    """The fastest reader for one pass over a whole raster."""
+    with open_raster(path) as dataset:
+        tiled = dataset.block_shapes[0][1] != dataset.width
+    # Direct I/O takes uncompressed pixels into the array without GDAL's cache. On strips, it would not
+    # notice that a file is cut short.
+    with rasterio.Env(GTIFF_DIRECT_IO=tiled), open_raster(path) as dataset:
+        yield Reader(dataset, bands)
+
+
+@contextlib.contextmanager
 def open_on_grid(
     path: str | Path,
     grid: Grid,

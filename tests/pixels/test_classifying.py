@@ -15,13 +15,14 @@ def classified(scene, stack, **options):
 
 
 @pytest.mark.parametrize("marking", ["nodata", "nan", "mask", "lowest float64"])
-def test_a_border_is_nodata_however_it_is_marked(scene, tmp_path, marking):
+@pytest.mark.parametrize("layout", [{}, {"tiled": True}])
+def test_a_border_is_nodata_however_it_is_marked(scene, tmp_path, marking, layout):
     valid = np.pad(np.ones((40, 40), bool), 4)
     fill = {"nodata": -9999, "nan": np.nan, "mask": 0, "lowest float64": np.finfo(float).min}[marking]
     values = scene.values.astype(float if "64" in marking else "f4")
     values[1, ~valid] = fill
     options = {"mask": {"mask": valid}, "nan": {}}.get(marking, {"nodata": fill})
-    stack = write_raster(tmp_path / "a.tif", values, scene.bands, **options)
+    stack = write_raster(tmp_path / "a.tif", values, scene.bands, **options, **layout)
     assert (classified(scene, stack) == np.where(valid, scene.truth + 1, 255)).all()
 
 

@@ -9,7 +9,7 @@ from sklearn.neighbors import NearestCentroid
 from rszoo import RszooError
 from rszoo.optim import EDBD
 from rszoo.pixels import create_classifier, load_model
-from rszoo.pixels.methods import METHODS
+from rszoo.pixels.methods import METHODS, screening
 from rszoo.pixels.methods.network import backward, forward, split_layers
 from rszoo.pixels.model import PixelModel
 
@@ -103,6 +103,22 @@ def test_the_default_network_learns_what_no_plane_separates(method):
     points = np.random.default_rng(0).uniform(-1, 1, (600, 2))
     classifier = create_classifier(method, max_epochs=50)
     assert cross_val_score(classifier, points, points.prod(1) > 0, cv=2, error_score="raise").min() > 0.92
+
+
+def test_rough_hidden_units_keep_their_bound():
+    sums = np.concatenate([np.linspace(-120, 120, 200_001), [-1e20, 1e20]], dtype="f4")
+    rough = screening.rough_hidden(np.array([[1, 0]], "f4"), np.stack([sums, np.ones_like(sums)]))
+    assert abs(rough - (1 + np.tanh(sums / 2)) / 2).max() < screening._SIGMOID_ERROR
+
+
+def test_screening_never_changes_a_class():
+    network, unseen = create_classifier(max_epochs=30).fit(*blobs(300, 1)), blobs(100_000, 2)[0]
+    screened = network.predict(unseen)
+    network.arrays_["lead"][:] = np.inf
+    exact = network.predict(unseen)
+    network.arrays_["lead"][:] = 0
+    assert (screened == exact).all()
+    assert (network.predict(unseen) != exact).any()
 
 
 def test_the_paper_preset_is_the_papers_network_under_edbd():

@@ -7,15 +7,15 @@ from rasterio.crs import CRS
 
 from rszoo import RszooError
 from rszoo.raster.grid import Grid
-from rszoo.raster.reading import Reader, map_windows, open_on_grid, open_raster
+from rszoo.raster.reading import map_windows, open_on_grid, open_reader
 from tests.geodata import TRANSFORM, write_raster
 
 GRID = Grid(CRS.from_epsg(32633), TRANSFORM, 20, 20)
 
 
 def read(path):
-    with open_raster(path) as dataset:
-        return Reader(dataset).read()
+    with open_reader(path) as reader:
+        return reader.read()
 
 
 def test_a_fourth_band_tagged_alpha_is_data_unless_it_looks_like_transparency(tmp_path):
@@ -41,8 +41,9 @@ def test_missing_data_stays_missing_on_another_grid(tmp_path, marking, resamplin
     assert (found[:, 7:] == 7).all()
 
 
-def test_a_file_that_is_cut_short_is_named(tmp_path):
-    path = write_raster(tmp_path / "half.tif", np.ones((200, 200), "f4"))
+@pytest.mark.parametrize("layout", [{}, {"tiled": True}, {"compress": "deflate"}])
+def test_a_file_that_is_cut_short_is_named(tmp_path, layout):
+    path = write_raster(tmp_path / "half.tif", np.random.default_rng(0).random((300, 300), "f4"), **layout)
     path.write_bytes(path.read_bytes()[:50_000])
     with pytest.raises(RszooError, match=r"half\.tif is damaged"):
         read(path)

@@ -93,11 +93,10 @@ class PixelClassifier:
         )
 
     def _codes(self, xp: ModuleType, arrays: Arrays, pixels: Any, chunk: int) -> Any:
-        pixels = _standardised(arrays, pixels)
         ranks = xp.empty(pixels.shape[1], dtype=xp.uint8, device=pixels.device)
         with np.errstate(over="ignore", invalid="ignore"):  # a saturated sigmoid overflows to the right value
             for start in range(0, len(ranks), chunk):
-                scores = self._scores(xp, arrays, pixels[:, start : start + chunk])
+                scores = self._scores(xp, arrays, _standardised(arrays, pixels[:, start : start + chunk]))
                 # NumPy's argmax walks each pixel's few scores in turn. These passes are vectorised.
                 best = xp.amax(scores, 0).clip(min=-3e38)
                 ranks[start : start + chunk] = xp.amax((scores == best) * arrays["ranks"], 0)

@@ -39,7 +39,7 @@ class RandomForest(PixelClassifier):
 
     def _scores(self, xp: ModuleType, arrays: Arrays, pixels: Any) -> Any:
         rows = np.ascontiguousarray(pixels.T)
-        return sum(shares.take(tree.apply(rows), axis=0) for tree, shares in self._trees).T
+        return np.transpose(sum(shares.take(tree.apply(rows), axis=0) for tree, shares in self._trees))
 
     def _chunk(self) -> int:
         return 1 << 16  # a tree has to come into the cache once for each chunk

@@ -11,6 +11,7 @@ import numpy as np
 
 from rszoo.errors import RszooError
 from rszoo.optim.rule import Rule
+from rszoo.pixels.methods import screening
 from rszoo.pixels.methods.base import Arrays, PixelClassifier, with_ones
 from rszoo.pixels.splits import hold_out
 
@@ -46,9 +47,12 @@ def sigmoid_(xp: ModuleType, negated: Any) -> Any:
 
 def forward(xp: ModuleType, layers: Layers, inputs: Any) -> tuple[Any, Any]:
     """The hidden units, and the outputs before their activation. `inputs` end in a row of ones."""
-    first, second = layers
-    hidden = sigmoid_(xp, -first @ inputs)
-    return hidden, second[:, :-1] @ hidden + second[:, -1:]
+    hidden = sigmoid_(xp, -layers[0] @ inputs)
+    return hidden, _outputs(layers[1], hidden)
+
+
+def _outputs(second: Any, hidden: Any) -> Any:
+    return second[:, :-1] @ hidden + second[:, -1:]
 
 
 def backward(layers: Layers, inputs: np.ndarray, hidden: np.ndarray, error: np.ndarray) -> np.ndarray:
@@ -108,7 +112,7 @@ class Network(PixelClassifier):
             layers, _ = next(
                 itertools.islice(self._epochs(inputs, labels, noise), plateau.best_epoch - 1, None)
             )
-        return {"first": layers[0], "second": layers[1]}
+        return {"first": layers[0], "second": layers[1], "lead": screening.certain_lead(layers[1])}
 
     def _trial(
         self, inputs: np.ndarray, labels: np.ndarray, held: np.ndarray, noise: float
@@ -159,10 +163,16 @@ class Network(PixelClassifier):
             yield split_layers(average, bands, units), {"loss": totals[0], "train_oa": totals[1]}
 
     def _scores(self, xp: ModuleType, arrays: Arrays, pixels: Any) -> Any:
-        return forward(xp, (arrays["first"], arrays["second"]), with_ones(xp, pixels))[1]
+        layers, inputs = (arrays["first"], arrays["second"]), with_ones(xp, pixels)
+        if xp is not np:
+            return forward(xp, layers, inputs)[1]
+        outputs = _outputs(layers[1], screening.rough_hidden(layers[0], inputs))
+        doubtful = screening.doubtful(outputs, arrays["lead"])
+        outputs[:, doubtful] = forward(np, layers, inputs.take(doubtful, axis=1))[1]
+        return outputs
 
     def _chunk(self) -> int:
-        return max((1 << 18) // len(self.arrays_["first"]), 256)
+        return max((1 << 19) // len(self.arrays_["first"]), 256)
 
 
 def _cross_entropy(outputs: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float, float]:
