@@ -9,7 +9,18 @@ import triton.language as tl
 from torch import Tensor
 
 from rszoo_kernels import cbam_tiles
-from rszoo_kernels.cbam_tiles import ALL, STAGES, address, channels, locate, neighbours, places, read, taps
+from rszoo_kernels.cbam_tiles import (
+    ALL,
+    STAGES,
+    address,
+    channels,
+    locate,
+    neighbours,
+    places,
+    read,
+    taps,
+    zeros,
+)
 
 
 def forward(
@@ -61,7 +72,7 @@ def _pool_places(
 ):  # fmt: skip
     for c in tl.range(0, C, TILE[1], num_stages=STAGES):
         channel, has_channel = channels(c, C, TILE[1])
-        total = tl.zeros((TILE[0], TILE[1]), tl.float32)
+        total = zeros(TILE[0], TILE[1])
         top = total - float("inf")
         for p in tl.range(0, SPAN, TILE[0], num_stages=STAGES):
             place, has_place = places(span, p, SPAN, N, TILE[0])
@@ -79,7 +90,7 @@ def _merge_spans(
 ):  # fmt: skip
     for c in range(0, C, BC):
         channel, has_channel = channels(c, C, BC)
-        total = tl.zeros((BS, BC), tl.float32)
+        total = zeros(BS, BC)
         top = total - float("inf")
         for s in range(0, SPANS, BS):
             span = s + tl.arange(0, BS)[:, None]
@@ -94,7 +105,7 @@ def _merge_spans(
 def _reduce(pooled, w_reduce, hidden, C: tl.constexpr, R: tl.constexpr, MLP: tl.constexpr):
     for r in tl.range(0, R, MLP[0], num_stages=STAGES):
         unit = r + tl.arange(0, MLP[0])[:, None]
-        of_mean = tl.zeros((MLP[0], MLP[1]), tl.float32)
+        of_mean = zeros(MLP[0], MLP[1])
         of_top = of_mean
         for c in tl.range(0, C, MLP[1], num_stages=STAGES):
             channel, has_channel = channels(c, C, MLP[1])
@@ -114,7 +125,7 @@ def _relu(value):
 def _expand(hidden, w_expand, gate, C: tl.constexpr, R: tl.constexpr, MLP: tl.constexpr):
     for c in tl.range(0, C, MLP[1], num_stages=STAGES):
         channel = c + tl.arange(0, MLP[1])[:, None]
-        logit = tl.zeros((MLP[1], MLP[0]), tl.float32)
+        logit = zeros(MLP[1], MLP[0])
         for r in tl.range(0, R, MLP[0], num_stages=STAGES):
             unit, has_unit = channels(r, R, MLP[0])
             both = read(hidden + unit, has_unit) + read(hidden + R + unit, has_unit)
@@ -129,7 +140,7 @@ def _pool_channels(
 ):  # fmt: skip
     for p in tl.range(0, SPAN, TILE[0], num_stages=STAGES):
         place, has_place = places(span, p, SPAN, N, TILE[0])
-        total = tl.zeros((TILE[0], TILE[1]), tl.float32)
+        total = zeros(TILE[0], TILE[1])
         top = total - float("inf")
         for c in tl.range(0, C, TILE[1], num_stages=STAGES):
             channel, has_channel = channels(c, C, TILE[1])

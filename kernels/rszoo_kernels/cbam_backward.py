@@ -14,7 +14,18 @@ import triton.language as tl
 from torch import Tensor
 
 from rszoo_kernels import cbam_tiles
-from rszoo_kernels.cbam_tiles import ALL, STAGES, address, channels, locate, neighbours, places, read, taps
+from rszoo_kernels.cbam_tiles import (
+    ALL,
+    STAGES,
+    address,
+    channels,
+    locate,
+    neighbours,
+    places,
+    read,
+    taps,
+    zeros,
+)
 
 
 def backward(
@@ -87,7 +98,7 @@ def _spatial_gate(
     for p in tl.range(0, SPAN, TILE[0], num_stages=STAGES):
         place, has_place = places(span, p, SPAN, N, TILE[0])
         top = read(place_tops + place, has_place)
-        total = tl.zeros((TILE[0], TILE[1]), tl.float32)
+        total = zeros(TILE[0], TILE[1])
         ties = total
         for c in tl.range(0, C, TILE[1], num_stages=STAGES):
             channel, has_channel = channels(c, C, TILE[1])
@@ -106,7 +117,7 @@ def _convolution(
     SHAPE: tl.constexpr, K: tl.constexpr, KERNEL: tl.constexpr, SPAN: tl.constexpr, TAPS: tl.constexpr,
 ):  # fmt: skip
     tap, for_mean, for_top = taps(w_spatial, K, KERNEL, TAPS[1])
-    d_for_mean = tl.zeros((TAPS[0], TAPS[1]), tl.float32)
+    d_for_mean = zeros(TAPS[0], TAPS[1])
     d_for_top = d_for_mean
     for p in range(0, SPAN, TAPS[0]):
         place, has_place = places(span, p, SPAN, N, TAPS[0])
@@ -136,7 +147,7 @@ def _by_channels(
         g, top = read(gate + channel, has_channel), read(tops + channel, has_channel)
         if LAST:
             d_mean, d_top = read(sums + channel, has_channel), read(sums + C + channel, has_channel)
-        total = tl.zeros((TILE[0], TILE[1]), tl.float32)
+        total = zeros(TILE[0], TILE[1])
         ties = total
         for p in tl.range(0, SPAN, TILE[0], num_stages=STAGES):
             place, has_place = places(span, p, SPAN, N, TILE[0])
@@ -164,7 +175,7 @@ def _merge_spans(
 ):
     for c in range(0, C, BC):
         channel, has_channel = channels(c, C, BC)
-        d_gate = tl.zeros((BS, BC), tl.float32)
+        d_gate = zeros(BS, BC)
         ties = d_gate
         for s in range(0, SPANS, BS):
             span = s + tl.arange(0, BS)[:, None]
@@ -180,7 +191,7 @@ def _merge_spans(
 def _hidden(d_logit, w_expand, hidden, d_hidden, C: tl.constexpr, R: tl.constexpr, MLP: tl.constexpr):
     for r in tl.range(0, R, MLP[0], num_stages=STAGES):
         unit, has_unit = channels(r, R, MLP[0])
-        total = tl.zeros((MLP[1], MLP[0]), tl.float32)
+        total = zeros(MLP[1], MLP[0])
         for c in tl.range(0, C, MLP[1], num_stages=STAGES):
             channel = c + tl.arange(0, MLP[1])[:, None]
             weight = read(w_expand + channel * R + unit, (channel < C) & has_unit)
@@ -197,7 +208,7 @@ def _pooled(
 ):
     for c in range(0, C, MLP[1]):
         channel, has_channel = channels(c, C, MLP[1])
-        d_mean = tl.zeros((MLP[0], MLP[1]), tl.float32)
+        d_mean = zeros(MLP[0], MLP[1])
         d_top = d_mean
         for r in tl.range(0, R, MLP[0], num_stages=STAGES):
             unit = r + tl.arange(0, MLP[0])[:, None]

@@ -101,6 +101,11 @@ def address(base, sample, place, channel, STRIDES: tl.constexpr):
 
 
 @triton.jit
+def zeros(ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    return tl.zeros((ROWS, COLUMNS), tl.float32)
+
+
+@triton.jit
 def read(at, live):
     return tl.load(at, live, other=0.0).to(tl.float32)
 

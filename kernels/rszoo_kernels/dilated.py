@@ -4,6 +4,8 @@ Sizes and strides are compile-time constants, so that taps outside the map vanis
 The batch is not: one compiled kernel serves all batches.
 """
 
+import math
+
 import torch
 from torch import Tensor
 from triton import cdiv, knobs, next_power_of_2
@@ -14,6 +16,7 @@ from rszoo_kernels.layout import is_channels_last, vector
 WARPS = 4
 STRIP = 7  # rows of a thread: the maps are multiples of it, and 7 × 8 sums leave registers for the weights
 ROWS = 128  # rows of a matrix product
+UNALIGNED = 2048  # elements in a tile where each needs its own address and mask, which take registers
 WIDEST = 64  # a banded matrix grows with the square of the width; wider maps take the direct kernel
 PROGRAMS = 2048  # for a weight gradient: several waves on 132 multiprocessors, and few partial sums
 
@@ -55,10 +58,14 @@ def _plan(x: Tensor, other: Tensor, size: int, dilations: tuple[int, ...]) -> tu
     # Tensor cores need one channel's rows side by side, and would round float32 to ten bits.
     if not is_channels_last(x) and x.element_size() == 2 and width <= WIDEST:
         offsets = {d * tap for d in dilations for tap in range(-(size // 2), size // 2 + 1)}
+        padded = max(16, next_power_of_2(width))
+        aligned = all(
+            t.stride(3) == 1 and math.gcd(width, *t.stride()[:3]) % vector(t) == 0 for t in (x, other)
+        )
         constants |= {
             "OFFSETS": tuple(sorted(offset for offset in offsets if abs(offset) < height)),
-            "BM": ROWS if width > 32 else 2 * ROWS,
-            "BW": max(16, next_power_of_2(width)),
+            "BM": ROWS if aligned else UNALIGNED // padded,
+            "BW": padded,
             "WIDEN": knobs.runtime.interpret,  # the interpreter cannot multiply bfloat16
         }
         return dilated_rows, batch * height, cdiv(batch * height, constants["BM"]), constants

@@ -11,6 +11,8 @@ from rszoo.ops import attention_forms
 from rszoo.ops.backends import check_maps, compute_dtype, empty_map, new_sums, resolve
 from rszoo.ops.dispatch import dispatch, register
 
+CACHED = 2**20  # elements; up to here, working in pieces costs more in calls than it saves in memory traffic
+
 
 def cbam(
     x: Tensor,
@@ -23,12 +25,12 @@ def cbam(
     """Gate `x`, (B, C, H, W), by channel and then by place, and multiply by `scale`.
 
     The weights are shaped (R, C), (C, R) and (1, 2, k, k), with k odd. The result has the dtype and layout
-    of `x`. Tied maxima share their gradient equally. Only the reference has second derivatives.
+    of `x`. Tied maxima share their gradient equally. For second derivatives, ask for the reference.
     """
     backend = resolve(backend)
     if backend != "portable":
         _check(x, w_reduce, w_expand, w_spatial)
-    if backend in ("reference", "portable") or x.numel() == 0:
+    if backend in ("reference", "portable") or x.numel() == 0 or (backend == "auto" and _is_cheap(x)):
         dtype = compute_dtype(x)
         return reference(x, w_reduce.to(dtype), w_expand.to(dtype), w_spatial.to(dtype), scale).to(x.dtype)
     return torch.ops.rszoo.cbam(x, w_reduce, w_expand, w_spatial, scale, backend)[0]
@@ -41,6 +43,11 @@ def reference(x: Tensor, w_reduce: Tensor, w_expand: Tensor, w_spatial: Tensor, 
     x = x * torch.sigmoid(mlp(x.mean((2, 3))) + mlp(x.amax((2, 3))))[:, :, None, None]
     pooled = torch.stack([x.mean(1), x.amax(1)], 1)
     return x * (scale * torch.sigmoid(F.conv2d(pooled, w_spatial, padding=w_spatial.shape[-1] // 2)))
+
+
+def _is_cheap(x: Tensor) -> bool:
+    """Whether a CPU does best with the reference: the compiler fuses it, or the batch fits in cache."""
+    return x.is_cpu and (torch.compiler.is_compiling() or x.numel() <= CACHED)
 
 
 def _check(x: Tensor, *weights: Tensor) -> None:

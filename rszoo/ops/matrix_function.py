@@ -27,7 +27,7 @@ class Log:
 class LogOverArgument:
     @staticmethod
     def value(s: Tensor) -> Tensor:
-        return torch.where(s > 0, torch.log1p(s) / s, 1.0)
+        return torch.where(s == 0, 1.0, torch.log1p(s) / s)
 
     @staticmethod
     def slope(a: Tensor, b: Tensor) -> Tensor:
@@ -48,9 +48,9 @@ class _Spectral(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, function: Function) -> Tensor:
         # `eigh` raises on NaN, which would end a run that a gradient scaler could have saved.
-        finite = matrix.diagonal(0, 1, 2).sum(1).isfinite()[:, None, None]  # the trace bounds every entry
-        values, vectors = torch.linalg.eigh(torch.where(finite, matrix, 0.0))
-        values, vectors = values.clamp(min=0), torch.where(finite, vectors, math.nan)
+        finite = matrix.diagonal(0, 1, 2).sum(1).isfinite()[:, None]  # the trace bounds every entry
+        values, vectors = torch.linalg.eigh(matrix.nan_to_num(0, 0, 0))
+        values = torch.where(finite, values.clamp(min=0), math.nan)
         ctx.save_for_backward(values, vectors)
         ctx.function = function
         return (vectors * function.value(values)[:, None]) @ vectors.mT

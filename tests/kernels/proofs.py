@@ -80,7 +80,7 @@ def test_cbam_in_every_form(monkeypatch, shape, hidden, layout, dtype):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     ("shape", "size", "dilations"),
-    [((1, 2, 17, 11), 7, (1, 2, 3)), ((2, 8, 3, 2), 5, (2, 2)), ((1, 1, 12, 66), 3, (9,))],
+    [((1, 2, 17, 11), 7, (1, 2, 3)), ((2, 8, 3, 8), 5, (2, 2)), ((1, 1, 12, 66), 3, (9,))],
 )
 def test_conv_in_every_form(shape, size, dilations, layout, dtype):
     prove_conv(random_map(shape, layout, dtype), size, dilations)

@@ -42,7 +42,6 @@ def build(monkeypatch, tmp_path):
             (tmp_path / "kernel.cubin").write_bytes(kernel.asm["cubin"])
             command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", tmp_path / "kernel.cubin"]
             usage = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-            print(kernel.name, re.search(r"REG:\d+ STACK:\d+", usage)[0], kernel.metadata.shared)
             assert re.search(r"STACK:0 .*LOCAL:0", usage), f"{kernel.name} spills: {usage}"
             assert kernel.metadata.shared <= SHARED_BYTES
         return [kernel.asm["ptx"] for kernel in kernels]
@@ -101,6 +100,9 @@ def test_cbam(build, architecture, shape, layout, dtype, aligned):
     ("architecture", "shape", "size", "layout", "dtype", "aligned"),
     cases(
         ((4096, 192, 56, 56), 7, FIRST, BF16, True),  # banded matrices, 64, 32 and 16 wide
+        ((4096, 192, 16, 16), 7, FIRST, F16, True),
+        ((4096, 64, 32, 32), 5, FIRST, BF16, True),
+        ((4096, 64, 50, 50), 7, FIRST, BF16, False),
         ((4096, 384, 28, 28), 7, FIRST, F16, False),
         ((4096, 1536, 7, 7), 7, FIRST, BF16, False),
         ((4096, 192, 56, 56), 7, LAST, BF16, True),  # direct

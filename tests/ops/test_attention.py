@@ -2,8 +2,13 @@ import pytest
 import torch
 
 from rszoo import RszooError, ops
-from rszoo.ops import backends
+from rszoo.ops import attention, backends
 from tests.ops.agreement import LAYOUTS, TOLERANCES, assert_agrees, cbam_weights, random_map, with_ties
+
+
+@pytest.fixture(autouse=True)
+def _fast_path_at_any_size(monkeypatch):
+    monkeypatch.setattr(attention, "CACHED", 0)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

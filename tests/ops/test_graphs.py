@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from rszoo import ops
-from rszoo.ops import covariance
+from rszoo.ops import attention, covariance
 from tests.ops.agreement import cbam_weights, random_map
 
 
@@ -20,7 +20,8 @@ class Network(nn.Module):
 
 
 @pytest.mark.parametrize("compiler", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
-def test_compiles_to_one_graph_with_gradients(compiler):
+def test_compiles_to_one_graph_with_gradients(compiler, monkeypatch):
+    monkeypatch.setattr(attention, "_is_cheap", lambda x: False)  # as on a GPU
     network = Network()
     compiled = torch.compile(network, fullgraph=True, backend=compiler)
     for shape in [(2, 16, 3, 4), (3, 16, 3, 4)]:  # the second makes the batch dynamic
