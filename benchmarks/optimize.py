@@ -82,6 +82,7 @@ def race(name: str, model: nn.Module, rival_name: str, images: Tensor, runs: int
         label = f"plain {rival_name}, torch.compile {fast.precision}, channels-last"
         rivals[label] = plain(rival, "channels-last", fast.precision, device, compiled=True)
     calls = {best: fast, eager: plain(model, "contiguous", "float32", device), **rivals}
+    calls[f"{name} as created, eager float32"] = copy.deepcopy(model).to(device)
     if fast.runtime != "torch":
         calls[f"optimize({name}), torch"] = rszoo.optimize(model, images, device=device, runtime="torch")
     timings = time_calls({k: functools.partial(call, images) for k, call in calls.items()}, device, 1, runs)

@@ -92,7 +92,7 @@ class Dataflow(TorchFunctionMode):
     def private_outputs(self) -> dict[nn.Module, Tensor]:
         return {m: value.tensor for m, value in self._outputs.items() if self.is_private(m)}
 
-    def chains(self) -> Iterator[tuple[nn.Module, nn.Module]]:
+    def chains(self) -> Iterator[tuple[Any, Any]]:
         """Pairs of private layers in which the second alone reads the output of the first."""
         for first, value in self._outputs.items():
             second = value.readers[0] if len(set(value.readers)) == 1 else None
@@ -112,5 +112,5 @@ def replace_modules(root: nn.Module, replacements: Mapping[Any, nn.Module]) -> N
     """Put each replacement wherever its original is a child, under any name."""
     for parent in list(root.modules()):
         for name, child in list(parent._modules.items()):
-            if child in replacements:
+            if child is not None and child in replacements:
                 parent._modules[name] = replacements[child].train(child.training)

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor, nn
 
@@ -57,7 +56,7 @@ class TorchEngine(PlainEngine):
     def __init__(self, network: nn.Module, precision: str, device: torch.device) -> None:
         for layer in network.modules():
             if isinstance(layer, nn.Conv2d):
-                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layer.to(memory_format=torch.channels_last)
         super().__init__(network, precision)
         self._graphs = GraphedCall(self._run, device) if device.type == "cuda" else None
 
@@ -77,6 +76,8 @@ class TorchEngine(PlainEngine):
 
 def _resident_bytes() -> int:
     """The process's private memory, after the allocator has given back what is free."""
+    import psutil  # only here: PyTorch's engine runs with nothing but torch and timm
+
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
     memory = psutil.Process().memory_info()

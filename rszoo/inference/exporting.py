@@ -18,7 +18,7 @@ from rszoo.inference.engines import onnx_session
 from rszoo.inference.onnx_graph import INPUT, OUTPUT, require, to_onnx
 from rszoo.inference.optimized import with_size
 from rszoo.inference.quantizing import to_int8
-from rszoo.inference.rewriting import frozen_copy, simplify
+from rszoo.inference.rewriting import frozen_copy, sharing_copy, simplify
 from rszoo.models.factory import create_model
 from rszoo.weights.description import Description, Preprocessing, describe
 
@@ -41,7 +41,9 @@ class Export:
 def _add_preprocessing(graph: Any, preprocessing: Preprocessing) -> None:
     """Put resizing and `Preprocessing.normalize` before the graph's input."""
     onnx = require("onnx")
-    mean, std = (np.float32(v).reshape(1, -1, 1, 1) for v in (preprocessing.mean, preprocessing.std))
+    mean, std = (
+        np.array(v, np.float32).reshape(1, -1, 1, 1) for v in (preprocessing.mean, preprocessing.std)
+    )
     constants = {
         "side": np.array([preprocessing.size] * 2, np.int64),
         "mean": mean * np.float32(preprocessing.value_max),
@@ -160,7 +162,7 @@ def export(
         outputs = (OUTPUT, "probabilities") if has_classes else ("features",)
         images = None if int8 is None else Int8Images(int8, description, expected[0])
 
-        network = frozen_copy(original, torch.device("cpu"))
+        network = sharing_copy(original)
         simplify(network, inputs[0])
         file = _complete(to_onnx(network, inputs[0]), description, shape, outputs)
         error = max(map(relative_error, _first_outputs(file, stored), expected))

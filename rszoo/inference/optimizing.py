@@ -1,6 +1,5 @@
 """`optimize`: the same function as a model, tuned for its device."""
 
-import copy
 import functools
 import importlib.util
 from pathlib import Path
@@ -15,7 +14,7 @@ from rszoo.inference.choosing import Trial
 from rszoo.inference.engines import GRAPH_ENGINES, Engine, PlainEngine, TorchEngine, cpu_piece
 from rszoo.inference.onnx_graph import require, to_onnx
 from rszoo.inference.optimized import Optimized, check_batch, with_size
-from rszoo.inference.rewriting import frozen_copy, simplify, store_weights_as
+from rszoo.inference.rewriting import frozen_copy, sharing_copy, simplify, store_weights_as
 from rszoo.inference.winograd import use_winograd
 from rszoo.progress import note
 from rszoo.weights.description import Description, describe
@@ -37,12 +36,13 @@ class _Builder:
 
     @functools.cached_property
     def simplified(self) -> nn.Module:
-        network = copy.deepcopy(self.network)
+        network = sharing_copy(self.network)
         simplify(network, self.batch)
+        self.probe.check(network, "float32", 1)  # here, because 16-bit rounding could hide a small fault
         return network
 
     def _build(self, runtime: str, precision: str) -> Engine:
-        network = copy.deepcopy(self.simplified)
+        network = sharing_copy(self.simplified)
         winograd = precision == "float32" and self.device.type == "cpu"
         if runtime == "torch":
             if winograd:

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -35,7 +36,7 @@ def round_weights(network: nn.Module, example: Tensor, batches: Iterable[Tensor]
     flow = Dataflow(network, example[:1])
     # A linear layer on pooled vectors is a classifier or a gate, and stays float.
     linears = [layer for layer, x in flow.private_inputs(nn.Linear).items() if x.ndim > 2]
-    layers = [
+    layers: list[Any] = [
         layer for layer in (*flow.private_inputs(nn.Conv2d), *linears) if _mixes_channels(layer.weight.shape)
     ]
     sums: dict[nn.Module, Any] = dict.fromkeys(layers, 0)
@@ -60,6 +61,15 @@ def round_weights(network: nn.Module, example: Tensor, batches: Iterable[Tensor]
         layer.bias = nn.Parameter(shift if layer.bias is None else shift + layer.bias, requires_grad=False)
 
 
+def _unshare_weights(graph: Any) -> None:
+    """The exporter stores equal tensors once, but the quantiser needs each layer to have its own."""
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    for node in [node for node in graph.node if node.op_type == "Identity" and node.input[0] in stored]:
+        graph.initializer.append(stored[node.input[0]])
+        graph.initializer[-1].name = node.output[0]
+        graph.node.remove(node)
+
+
 def _plan(graph: Any) -> tuple[list[str], dict[str, Any]]:
     """The nodes to quantise, and the quantiser's options.
 
@@ -70,7 +80,8 @@ def _plan(graph: Any) -> tuple[list[str], dict[str, Any]]:
     shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
     layers = {n.name: shapes.get(n.input[1], ()) for n in graph.node if n.op_type in ("Conv", "MatMul")}
     depthwise = any(len(shape) == 4 and shape[0] > 1 and shape[1] == 1 for shape in layers.values())
-    names, integers = [], set()
+    names = []
+    integers: set[str] = set()
     for node in graph.node:
         needed = 0 if depthwise else _FOLLOWERS.get(node.op_type, 0)
         if _mixes_channels(layers.get(node.name, ())) or (
@@ -90,19 +101,22 @@ def to_int8(network: nn.Module, example: Tensor, images: Int8Images) -> bytes:
     network = copy.deepcopy(network)
     round_weights(network, example, images.batches(images.calibration, "Rounding weights"))
     model = onnx.load_from_string(to_onnx(network, example))
+    _unshare_weights(model.graph)
     nodes, options = _plan(model.graph)
     if not nodes:
         raise RszooError("The model has no convolution or matrix product that int8 would speed up.")
     # Says that batch norms are folded. Without it the quantiser logs advice to fold them.
     onnx.helper.set_model_props(model, {"onnx.quant.pre_process": "onnxruntime.quant"})
     feeds = ({INPUT: batch.numpy()} for batch in images.batches(images.calibration, "Calibrating int8"))
-    with tempfile.TemporaryDirectory() as folder:
+    # The quantiser also works out scales that it never uses, such as that of an attention mask's −∞.
+    with tempfile.TemporaryDirectory() as folder, np.errstate(invalid="ignore"):
         source, target = Path(folder, "float32.onnx"), Path(folder, "int8.onnx")
         onnx.save(model, source)
         tools.quantize_static(
             source,
             target,
             SimpleNamespace(get_next=lambda: next(feeds, None)),
+            op_types_to_quantize=["Conv", "MatMul", *_FOLLOWERS],
             nodes_to_quantize=nodes,
             per_channel=True,
             reduce_range=True,

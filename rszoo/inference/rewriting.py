@@ -27,6 +27,13 @@ def frozen_copy(model: nn.Module, device: torch.device) -> nn.Module:
     return network.to(device).float().eval().requires_grad_(False)
 
 
+def sharing_copy(network: nn.Module) -> nn.Module:
+    """A copy whose tensors share their memory with `network`. Rewrites replace tensors, so that is safe."""
+    shared = {id(buffer): buffer.detach() for buffer in network.buffers()}
+    shared |= {id(weight): nn.Parameter(weight.detach(), False) for weight in network.parameters()}
+    return copy.deepcopy(network, shared)
+
+
 def simplify(network: nn.Module, example: Tensor) -> None:
     """Make, in place, the changes that help on every device and in every runtime."""
     for layer in network.modules():

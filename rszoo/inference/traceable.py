@@ -33,6 +33,21 @@ def _adaptive_avg_pool2d(x: Tensor, output_size: Any) -> Tensor:
     return _averages(sides[0], cells[0]).t() @ x @ _averages(sides[1], cells[1])
 
 
+def _interpolate(x: Tensor, **settings: Any) -> Tensor:
+    """The exporter has no antialiasing, with which a transformer resizes its position embedding."""
+    resized = F.interpolate(x, **settings)
+    if not settings["antialias"]:
+        return resized
+
+    def matrix(axis: int) -> Tensor:
+        side, cells = int(x.shape[axis]), int(resized.shape[axis])
+        along_rows = settings | {"size": (side, cells), "scale_factor": None, "recompute_scale_factor": None}
+        weights = F.interpolate(torch.eye(side)[None, None], **along_rows)[0, 0]
+        return torch.from_numpy(weights.numpy())  # a constant to the tracer
+
+    return matrix(2).t() @ x @ matrix(3)
+
+
 def _rms_norm(x: Tensor, normalized_shape: Sequence[int], weight: Any = None, eps: Any = None) -> Tensor:
     squares = (x * x).mean(list(range(-len(normalized_shape), 0)), keepdim=True)
     x = x * (squares + (torch.finfo(x.dtype).eps if eps is None else eps)).rsqrt()
@@ -44,6 +59,7 @@ _SPELLINGS: dict[Any, Callable[..., Tensor]] = {
     Tensor.unflatten: _unflatten,
     torch.unflatten: _unflatten,
     F.adaptive_avg_pool2d: _adaptive_avg_pool2d,
+    F.interpolate: _interpolate,
     F.rms_norm: _rms_norm,
 }
 

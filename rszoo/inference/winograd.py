@@ -6,6 +6,7 @@ where arithmetic is the limit; the transforms amplify rounding too much for 16 b
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ _OF_WEIGHT = np.array([(6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 
 _OF_OUTPUT = ((1, 1, 1, 1, 1, 0), (0, 1, -1, 2, -2, 0), (0, 1, 1, 4, 4, 0), (0, 1, -1, 8, -8, 1))
 
 
-def _on_both_axes(transform: np.typing.ArrayLike) -> Tensor:
+def _on_both_axes(transform: Any) -> Tensor:
     return torch.from_numpy(np.kron(transform, transform)).float()
 
 

@@ -104,7 +104,7 @@ def test_the_command_exports_a_model_folder(lively, out, tmp_path, cli, onnxrunt
     [
         (["test_resnet", "--out", "model.safetensors"], "*.onnx"),
         (["test_resnet", "--out", "a.onnx", "--image-size", "0"], "from 1 to"),
-        (["test_vit", "--untrained", "--out", "a.onnx", "--image-size", "48"], "cannot run on images"),
+        (["test_vit", "--untrained", "--out", "a.onnx", "--image-size", "7"], "cannot run on images"),
         (["lie_glnet", "--out", "a.onnx"], "weights"),
         (["resnet5O", "--out", "a.onnx"], "Did you mean"),
     ],

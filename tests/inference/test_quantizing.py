@@ -68,3 +68,14 @@ def test_too_few_images_are_refused(trained):
         image.unlink()
     with pytest.raises(RszooError, match="needs 16 different images"):
         Int8Images(folder, model.description, SCORES)
+
+
+def test_layers_with_equal_weights_are_each_quantised(trained, tmp_path, onnxruntime, caplog):
+    model, folder = trained
+    passing = nn.Conv2d(16, 16, 1, bias=False)
+    nn.init.dirac_(passing.weight)
+    model.insert(6, nn.Sequential(passing, nn.ReLU(), copy.deepcopy(passing), nn.ReLU()))
+    export(model, tmp_path / "a.onnx", int8=folder)
+    onnx = pytest.importorskip("onnx")
+    weights = [t for t in onnx.load(tmp_path / "a.onnx").graph.initializer if list(t.dims) == [16, 16, 1, 1]]
+    assert [tensor.data_type for tensor in weights] == [onnx.TensorProto.INT8] * 2 and not caplog.records

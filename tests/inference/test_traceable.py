@@ -11,6 +11,7 @@ FUNCTIONS = {
     "unflatten": lambda x: (y := x.unflatten(-3, (-1, 2)).mean(2)).view(*y.shape[:2], -1),
     "uneven pooling": lambda x: F.adaptive_avg_pool2d(x, (4, 13)),
     "even pooling": lambda x: F.adaptive_avg_pool2d(x, (None, 3)),
+    "antialiasing": lambda x: F.interpolate(x, (4, 13), mode="bicubic", antialias=True),
     "rms_norm": lambda x: F.rms_norm(x, (9,), torch.arange(9.0), 1e-3),
 }
 
