@@ -41,7 +41,7 @@ def _interpolate(x: Tensor, **settings: Any) -> Tensor:
 
     def matrix(axis: int) -> Tensor:
         side, cells = int(x.shape[axis]), int(resized.shape[axis])
-        along_rows = settings | {"size": (side, cells), "scale_factor": None, "recompute_scale_factor": None}
+        along_rows: Any = dict(settings, size=(side, cells), scale_factor=None, recompute_scale_factor=None)
         weights = F.interpolate(torch.eye(side)[None, None], **along_rows)[0, 0]
         return torch.from_numpy(weights.numpy())  # a constant to the tracer
 
