@@ -1,6 +1,7 @@
 """Classes match by name, however spelled: ``Bare_soil`` is ``bare soil``, and ``3.0`` is ``3``."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,11 +14,12 @@ def as_name(value: Any) -> str:
     """A field's value as text; empty if it has none."""
     if value is None or value != value:
         return ""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(str(value).split()))
+    words = re.sub(r"[\x00-\x1f]", " ", str(value)).split()  # XML cannot hold control characters
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(words))
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\s_]|(?<=[^\W\d])-", "", name.casefold())
+    return re.sub(r"[\s_]|(?<=[^\W\d])-|\.$", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def distinct(names: Iterable[str]) -> list[str]:

@@ -19,7 +19,7 @@ from rszoo.pixels.methods.base import PixelClassifier
 from rszoo.pixels.runs import claim_folder
 from rszoo.pixels.samples import MAX_PIXELS, Samples, find_bands, sample_stack
 from rszoo.pixels.training import TEST_RATIO, describe, fit_and_score, split
-from rszoo.progress import note, progress
+from rszoo.progress import note
 from rszoo.raster.grid import Grid
 from rszoo.raster.reading import Reader, open_raster, preview_shape
 
@@ -137,20 +137,19 @@ def _fit_all(
     one_of_each = order[np.unique(training.labels[order], return_index=True)[1]]
     fewer = training.take(np.union1d(order[:PAPER_PIXELS], one_of_each))
     fitted, rows = {}, {}
-    with progress("Comparing", len(trials), "models") as advance:
-        for trial in trials:
-            fitted[trial] = create_classifier(trial.method, trial.preset, seed)
-            own = training if trial.preset == "default" else fewer
-            figures = fit_and_score(
-                fitted[trial], own.with_bands(trial.bands), testing.with_bands(trial.bands)
-            )[1]
-            rows[trial] = {
-                "method": trial.method,
-                "preset": trial.preset,
-                "bands": list(trial.bands),
-                **figures,
-            }
-            advance(1)
+    for number, trial in enumerate(trials, 1):
+        note(f"{number} of {len(trials)}: {trial.method} ({trial.preset}) on {', '.join(trial.bands)}")
+        fitted[trial] = create_classifier(trial.method, trial.preset, seed)
+        own = training if trial.preset == "default" else fewer
+        figures = fit_and_score(fitted[trial], own.with_bands(trial.bands), testing.with_bands(trial.bands))[
+            1
+        ]
+        rows[trial] = {
+            "method": trial.method,
+            "preset": trial.preset,
+            "bands": list(trial.bands),
+            **figures,
+        }
     return fitted, rows
 
 

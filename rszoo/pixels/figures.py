@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator
 
 from rszoo.metrics.figures import canvas, to_png
 from rszoo.metrics.pages import shorten
@@ -61,6 +62,9 @@ def curves_figure(panels: Sequence[tuple[str, str, str, Curves]], path: Path, lo
             for name, (x, y) in curves.items():
                 panel.plot(x, y, label=name, marker="." if len(x) <= 30 else "")
             panel.set(title=title, xlabel=across, ylabel=up, yscale="log" if log_y else "linear")
+            if log_y:  # the usual labels are formulas, which the style draws as plain text
+                panel.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+                panel.yaxis.set_minor_formatter("")
             panel.legend()
         return to_png(figure, path)
 

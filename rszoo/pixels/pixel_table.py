@@ -1,19 +1,21 @@
 """Labelled pixels from a text table: one pixel a row, and its class last."""
 
 import dataclasses
+import re
 from pathlib import Path
 
 import numpy as np
 
 from rszoo.errors import RszooError, first_few, unknown
-from rszoo.pixels.class_names import as_name, in_order, positions
+from rszoo.pixels.class_names import as_name, distinct, in_order, positions
 from rszoo.pixels.methods.base import MAX_CLASSES
 from rszoo.pixels.samples import Samples
 from rszoo.progress import note
 from rszoo.tables import Table, is_number, plain_name, read_table
 
 _CLASS_COLUMNS = ("class", "label")
-_NOT_BANDS = ("", "id", "fid", "index", "unnamed0")  # as spreadsheets, R and pandas number their rows
+_GROUP_COLUMNS = ("polygon", "polygon_id", "group")
+_NOT_BANDS = ("", "id", "fid", "index", "unnamed0", "lon", "lat", "longitude", "latitude")
 
 
 def read_pixel_table(path: str | Path, field: str | None = None) -> Samples:
@@ -26,12 +28,12 @@ def read_pixel_table(path: str | Path, field: str | None = None) -> Samples:
         raise unknown("column", field, header)
     class_column = len(header) - 1 if named is None else named
     columns = [column for column in range(len(header)) if column != class_column]
-    names = []
+    names, group_column = [], None
     if named is not None or _starts_with_header(table):
+        group_column = table.column(*_GROUP_COLUMNS)
+        group_column = None if group_column == class_column else group_column
         table = table.body()
-        if skipped := [column for column in columns if plain_name(header[column]) in _NOT_BANDS]:
-            note(f"{path}: skipping the row numbers in column {first_few(column + 1 for column in skipped)}.")
-        columns = [column for column in columns if column not in skipped]
+        columns = _band_columns(table, header, columns)
         if not all(is_number(header[column]) for column in columns):
             names = [header[column] for column in columns]
     if not columns:
@@ -46,10 +48,29 @@ def read_pixel_table(path: str | Path, field: str | None = None) -> Samples:
             f"{path}: column {class_column + 1} does not hold classes ({first_few(classes, 3)}). "
             "Put the class last, or name its column with --field."
         )
-    copies = np.unique(features, axis=0, return_inverse=True)[1]  # equal rows stay on one side of a split
+    # Equal rows, and those of one polygon, stay on one side of a split.
+    groups = np.unique(
+        features if group_column is None else table.texts(group_column), axis=0, return_inverse=True
+    )[1]
     return Samples(
-        features, positions(values, classes), copies.ravel(), classes, names or _numbered(len(columns))
+        features, positions(values, classes), groups.ravel(), classes, names or _numbered(len(columns))
     )
+
+
+def _band_columns(body: Table, header: list[str], columns: list[int]) -> list[int]:
+    """Those of `columns` that hold measurements. A model would learn positions and row numbers by heart."""
+    names = {column: plain_name(header[column]) for column in columns}
+    others = {*_NOT_BANDS, *map(plain_name, _GROUP_COLUMNS)}
+    if {"x", "y"} < set(names.values()):
+        others |= {"x", "y"}
+    bands = [
+        column
+        for column in columns
+        if names[column] not in others and any(re.search(r"\d", row[column]) for row in body.rows)
+    ]
+    if skipped := [header[column] or f"column {column + 1}" for column in columns if column not in bands]:
+        note(f"{body.path}: not taken as bands: {first_few(skipped)}.")
+    return bands
 
 
 def _numbered(count: int) -> list[str]:
@@ -60,7 +81,8 @@ def _starts_with_header(table: Table) -> bool:
     first = table.rows[0]
     counts = max(sum(cell == str(index + start) for index, cell in enumerate(first)) for start in (0, 1))
     counting = counts >= 0.9 * len(first)  # columns that are named 1, 2, 3 and so on
-    if as_name(first[-1]).casefold() in {as_name(row[-1]).casefold() for row in table.rows[1:]}:
+    later = distinct(map(as_name, {row[-1] for row in table.rows[1:]}))
+    if distinct([*later, as_name(first[-1])]) == later:
         return counting and len(first) > 4
     if counting or not all(map(is_number, first[:-1])):
         return True

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rasterio.crs import CRS
-from rasterio.errors import CRSError
 from rasterio.windows import Window
 
 from rszoo.errors import RszooError, first_few, unknown
@@ -17,12 +15,12 @@ from rszoo.files import refuse_overwriting
 from rszoo.pixels import derived
 from rszoo.pixels.archives import is_archive, unpack
 from rszoo.pixels.calibration import Calibration
-from rszoo.pixels.control_points import fit_transform, read_control_points
 from rszoo.pixels.products import Band, Product, find_product
 from rszoo.pixels.quality import Quality
+from rszoo.pixels.stack_grid import choose_grid, crop
 from rszoo.progress import note, progress
 from rszoo.raster.grid import Bounds, Grid
-from rszoo.raster.reading import BLOCK, Reader, cores, gdal_settings, map_windows, open_on_grid, open_raster
+from rszoo.raster.reading import BLOCK, Reader, cores, gdal_settings, map_windows, open_on_grid
 from rszoo.raster.writing import create_geotiff
 
 
@@ -69,8 +67,8 @@ def stack(
             product = _rescaled(product, 1.0 if scale is None else scale, offset or 0.0)
         chosen = _choose(product, bands or product.usual)
         red_and_nir = _red_and_nir(product) if ndvi else []
-        grid, placed = _grid(chosen[0].path, gcps, _parse_crs(gcp_crs), _parse_crs(crs), resolution)
-        grid, outline = _cropped(grid, area, bounds)
+        grid, placed = choose_grid(chosen[0].path, gcps, gcp_crs, crs, resolution)
+        grid, outline = crop(grid, area, bounds)
         dem_path = Path(dem) if dem else None
         plan = _Plan(
             grid, placed, chosen, red_and_nir, _quality(product, keep_clouds), dem_path, slope, outline
@@ -134,53 +132,6 @@ def _quality(product: Product, keep_clouds: bool) -> Quality | None:
             f"The product lacks {marks.path.name}, which marks clouds. Add it, or give --keep-clouds."
         )
     return dataclasses.replace(marks, clouds=()) if marks and keep_clouds else marks
-
-
-def _parse_crs(text: str | None) -> CRS | None:
-    try:
-        return None if text is None else CRS.from_user_input(text)
-    except (CRSError, ValueError) as error:
-        raise RszooError(f"{text!r} is not a CRS. Write one like EPSG:32633.") from error
-
-
-def _grid(
-    first: Path, gcps: str | Path | None, gcp_crs: CRS | None, crs: CRS | None, resolution: float | None
-) -> tuple[Grid, Grid | None]:
-    """The grid to write, and the one on which control points, if there are any, place the bands."""
-    with open_raster(first) as dataset:
-        grid, placed = Grid.of(dataset), None
-        own_points, own_crs = dataset.gcps
-    if gcps or (own_points and not grid.crs):
-        points = (
-            read_control_points(gcps) if gcps else np.array([[p.col, p.row, p.x, p.y] for p in own_points])
-        )
-        grid = placed = Grid(gcp_crs or grid.crs or own_crs, fit_transform(points), grid.width, grid.height)
-        if not grid.crs:
-            raise RszooError(f"{first} has no CRS. Give that of the control points with --gcp-crs.")
-    if resolution is not None and not resolution > 0:
-        raise RszooError(f"--resolution must be above 0, not {resolution}.")
-    if placed or resolution or (crs and crs != grid.crs):
-        if not grid.crs:
-            raise RszooError(f"{first} has no CRS to reproject from. Give control points with --gcps.")
-        grid = grid.reprojected(crs or grid.crs, resolution)
-    return grid, placed
-
-
-def _cropped(grid: Grid, area: str | Path | None, bounds: Bounds | None) -> tuple[Grid, np.ndarray | None]:
-    outline, boxes = None, {"--bounds": bounds} if bounds else {}
-    if area:
-        import shapely
-
-        from rszoo.pixels.vectors import read_vectors
-
-        outline = read_vectors(Path(area), grid.crs)[0]
-        boxes[str(area)] = tuple(shapely.total_bounds(outline))
-    for name, box in boxes.items():
-        if not (window := grid.window_of(box)):
-            extent = ", ".join(f"{edge:.8g}" for edge in grid.bounds)
-            raise RszooError(f"{name} lies outside the bands, which cover {extent} in {grid.crs}.")
-        grid = grid.part(window)
-    return grid, outline
 
 
 @dataclasses.dataclass(frozen=True)

@@ -29,12 +29,19 @@ def read(tmp_path):
         BODY.replace(",", "  "),
         ",red,nir,cover\n" + "".join(f"{index},{line}\n" for index, line in enumerate(BODY.split())),
         "label,red,nir\na,5,6.5\nb,7,8\nA,9,10\nb,11,12\n",
+        "x,y,red,nir,class,remark\n" + "".join(f"3,4,{line},checked\n" for line in BODY.split()),
+        "5,6.5,a\n7,8,b\n9,10,ａ\n11,12,b.\n",
     ],
 )
 def test_every_layout_gives_the_same_samples(read, text):
     samples = read(text)
     assert (samples.features.tolist(), samples.labels.tolist()) == (FEATURES, [0, 1, 0, 1])
     assert samples.class_names == ["a", "b"]
+
+
+def test_a_polygon_column_groups_the_rows(read):
+    samples = read("polygon,red,class\n7,1,a\n7,2,a\n9,3,b\n")
+    assert (samples.band_names, samples.groups.tolist()) == (["red"], [0, 0, 1])
 
 
 def test_a_header_of_numbers_may_repeat_one(read):
