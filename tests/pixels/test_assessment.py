@@ -54,13 +54,14 @@ def test_unclassified_is_an_error_and_nodata_is_left_out(scene, tmp_path):
     ] * 3
 
 
-def test_a_stratified_sample_of_another_programs_map(scene, tmp_path):
+def test_a_stratified_sample_of_another_programs_map(cli, scene, tmp_path):
     class_map = write_raster(tmp_path / "map.tif", np.repeat([[0] * 9 + [7]], 10, axis=0).astype(np.uint8))
     points = shapely.centroid([square(column, row, 1) for column in (0, 9) for row in range(4)])
     labels = write_vectors(tmp_path / "a.gpkg", points, {"c": [0, 0, 0, 7, 7, 7, 7, 7]})
     report = pixels.assess(class_map, labels, stratified=True, out=tmp_path / "r")
     assert (report["oa"], report["area_adjusted"]["oa"]) == pytest.approx((7 / 8, 0.9 * 0.75 + 0.1))
     assert [row["area"] for row in report["area_adjusted"]["per_class"]] == pytest.approx([6.075, 2.925])
+    assert "77.50% ± 44.10%" in cli("pixels", "assess", class_map, "--labels", labels, "--stratified").out
     assert "Estimated hectares" in (tmp_path / "r/report.html").read_text()
     with pytest.raises(RszooError, match="not polygons"):
         pixels.assess(scene.class_map, scene.labels, stratified=True)
