@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rszoo import ops
+from rszoo.errors import RszooError
 
 
 def pass_over(maps: Sequence[Tensor], runs: Sequence[int]) -> Tensor:
@@ -20,4 +21,6 @@ class CovariancePool(nn.Module):
     """(B, D, H, W) to the logarithm of the channels' covariance, (B, D(D+1)/2)."""
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.shape[2] * x.shape[3] < 2:
+            raise RszooError("The image is too small: a last map of one pixel has no covariance. Use 64 px.")
         return ops.log_covariance(x.flatten(2))

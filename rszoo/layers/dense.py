@@ -5,6 +5,8 @@ from timm.layers import BatchNormAct2d
 from timm.models import densenet
 from torch import Tensor, nn
 
+from rszoo.ops.backends import resolve
+
 
 def _normalized(norm: nn.Module, x: Tensor) -> Tensor:
     """`norm(x)` in eval mode. PyTorch's batch norm would first copy a slice of a buffer."""
@@ -46,5 +48,7 @@ class Transition(densenet.DenseTransition):
     """Pooling commutes with a 1×1 convolution, which then has a quarter of the pixels."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if resolve("auto") == "reference":  # the published order, on which GMACs are counted
+            return super().forward(input)
         norm, conv, pool = self
         return conv(pool(norm(input)))

@@ -11,8 +11,9 @@ _COLUMNS, _ROWS = 8192, 256  # of the pieces that are worked on, so that the fea
 
 def margins(scores: Tensor) -> Tensor:
     """Each class's lead over its best rival. A tree can then find the winner with one split a class."""
-    best = scores.topk(2, 1).values
-    return scores - torch.where(scores >= best[:, :1], best[:, 1:], best[:, :1])
+    best = scores.amax(1, keepdim=True)
+    second = scores.scatter(1, scores.argmax(1, keepdim=True), -torch.inf).amax(1, keepdim=True)
+    return scores - torch.where(scores < best, best, second)
 
 
 class AttentiveReduction(nn.Module):

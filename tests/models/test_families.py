@@ -75,6 +75,11 @@ def test_poep_gradients_are_finite_on_a_constant_image():
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
+def test_poep_refuses_an_image_too_small_for_a_covariance():
+    with pytest.raises(RszooError, match="too small"):
+        rszoo.create_model("poep_vgg16")(torch.zeros(1, 3, 16, 16))
+
+
 def test_acnet_ignores_a_half_turn_and_penalises_views_that_differ(disturb):
     model, x = disturb(rszoo.create_model("acnet", num_classes=3)).eval(), torch.randn(1, 3, 64, 64)
     logits, penalty = model.forward_with_penalty(x)

@@ -7,8 +7,9 @@ from PIL import Image
 
 import rszoo
 
-# Without normalisation, VGG16 needs hundreds of steps from scratch. Every other model starts from there.
-FROM_IMAGENET = ("vgg16_se", "vgg16_cbam", "acnet")
+# VGG16 is slow to train from scratch, and the ensemble's backbones are frozen. The rest start at random.
+FROM_IMAGENET = ("vgg16_se", "vgg16_cbam", "acnet", "poep_ensemble")
+AT_64_PX = ("alexnet", "poep_alexnet", "poep_resnet50", "poep_ensemble")
 
 
 def scenes(folder, size):
@@ -26,8 +27,9 @@ def scenes(folder, size):
     [pytest.param(name, marks=[pytest.mark.hub] * (name in FROM_IMAGENET)) for name in rszoo.list_models()],
 )
 def test_fits_64_real_images(name, real_data):
-    images, labels = scenes(real_data, 64 if "alexnet" in name or name == "poep_ensemble" else 32)
-    model = timm.create_model(name, pretrained=name in FROM_IMAGENET, num_classes=21).eval()
+    images, labels = scenes(real_data, 64 if name in AT_64_PX else 32)
+    source = "poep_ensemble.no_alexnet" if name == "poep_ensemble" else name
+    model = timm.create_model(source, pretrained=name in FROM_IMAGENET, num_classes=21).eval()
 
     @torch.no_grad()
     def fits():
@@ -43,8 +45,12 @@ def test_fits_64_real_images(name, real_data):
             layer.momentum = 1.0  # the one batch is the whole data set
         if isinstance(layer, torch.nn.Dropout):
             layer.p = 0.0
-    rate = 1e-4 if name in FROM_IMAGENET else 3e-4 if "alexnet" in name or "vgg" in name else 1e-3
-    optimizer = torch.optim.Adam(model.parameters(), rate, fused=True)
+    rate = 3e-4 if "alexnet" in name or name.startswith("poep") else 1e-3
+    head = set(model.get_classifier().parameters())
+    body = {"params": [p for p in model.parameters() if p not in head]}
+    if name in FROM_IMAGENET:
+        body["lr"] = 1e-5
+    optimizer = torch.optim.Adam([{"params": list(head)}, body], rate, fused=True)
     for step in range(100):
         model.train()
         logits, penalty = model.forward_with_penalty(images) if name == "acnet" else (model(images), 0)

@@ -97,7 +97,7 @@ def test_more_bands_reuse_the_rgb_weights(densenet):
 
 
 def test_a_model_without_weights_says_so():
-    with pytest.raises(RszooError, match="lie_glnet has no ImageNet weights. Tags with weights: "):
+    with pytest.raises(RszooError, match=r"lie_glnet has no ImageNet weights\. Tags with weights: "):
         rszoo.create_model("lie_glnet", pretrained=True)
 
 
@@ -156,7 +156,7 @@ def test_alexnet_matches_torchvision(host):
 
 def test_a_damaged_download_is_refused(host):
     host("googlenet", {"a": torch.zeros(1)}, digest="00000000")
-    with pytest.raises(RszooError, match="googlenet cannot be fetched.*hash"):
+    with pytest.raises(RszooError, match=r"googlenet cannot be fetched.*hash"):
         rszoo.create_model("googlenet", pretrained=True)
 
 
