@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+from tests.scenes import class_folders, tiny_weights
+
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -49,3 +51,14 @@ def pytest_runtest_setup(item):
             huggingface_hub.hf_hub_download("timm/densenet121.tv_in1k", "model.safetensors")
         except OSError:
             pytest.skip("the Hugging Face Hub cannot be reached")
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    return tiny_weights(tmp_path_factory.mktemp("weights") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def tints(tmp_path_factory):
+    """Class folders that any model can learn. Tests must not change them."""
+    return class_folders(tmp_path_factory.mktemp("data") / "tints")

@@ -14,8 +14,8 @@ _CANVAS = 192  # holds the scene at any angle
 _Painter = Callable[[ImageDraw.ImageDraw, np.random.Generator], None]
 
 
-def _shade(rng: np.random.Generator, *colour: int, spread: int = 18) -> tuple[int, ...]:
-    return tuple(int(value) for value in np.clip(rng.normal(colour, 5) + rng.normal(0, spread), 0, 255))
+def _shade(rng: np.random.Generator, *colour: int) -> tuple[int, ...]:
+    return tuple(int(value) for value in np.clip(rng.normal(colour, 5) + rng.normal(0, 18), 0, 255))
 
 
 def _fields(draw: ImageDraw.ImageDraw, rng: np.random.Generator) -> None:
@@ -26,8 +26,9 @@ def _fields(draw: ImageDraw.ImageDraw, rng: np.random.Generator) -> None:
 
 
 def _trees(draw: ImageDraw.ImageDraw, rng: np.random.Generator, count: int = 700) -> None:
-    for x, y in rng.integers(0, _CANVAS, (count, 2)):
-        draw.circle((x, y), rng.integers(2, 7), _shade(rng, 45, 85, 45, spread=12))
+    crowns = rng.integers((0, 0, 2, -20), (_CANVAS, _CANVAS, 7, 20), (count, 4))
+    for x, y, radius, light in crowns.tolist():
+        draw.circle((x, y), radius, (45 + light, 85 + light, 45 + light))
 
 
 def _houses(draw: ImageDraw.ImageDraw, rng: np.random.Generator) -> None:

@@ -12,6 +12,7 @@ from torch.nn import functional
 from rszoo.data.splits import Split
 from rszoo.errors import RszooError
 from rszoo.progress import note, progress
+from rszoo.training.allocator import keeping_freed_memory
 from rszoo.training.batches import Batches
 from rszoo.training.blueprint import RGB, Blueprint
 from rszoo.training.checkpoint import Checkpoint
@@ -84,6 +85,7 @@ class Loop:
         network = self.engine.synchronized(_WithPenalty(self.model))
         self._set_training_mode()
         with (
+            keeping_freed_memory(),
             torch.random.fork_rng(devices=[]),
             progress("Training", steps - first, "steps", delay=0) as advance,
         ):

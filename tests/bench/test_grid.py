@@ -1,0 +1,148 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import timm
+from timm.models._hub import save_for_hf
+
+import rszoo
+from rszoo import RszooError
+from rszoo.bench import job
+from rszoo.bench.suites import LEAKY
+from rszoo.bench.throughput import measure_speed
+from rszoo.training import features
+from tests.scenes import class_folders, texture, tiny_weights, write
+
+
+@pytest.fixture(autouse=True)
+def brief_timings(monkeypatch):
+    monkeypatch.setattr(job, "measure_speed", lambda *arguments: measure_speed(*arguments, seconds=0.01))
+    monkeypatch.setattr(
+        job, "optimize", lambda *arguments, **options: rszoo.optimize(*arguments, runtime="torch", **options)
+    )
+
+
+@pytest.fixture
+def extractions(monkeypatch, tmp_path):
+    """How many images each extraction of features covered."""
+    monkeypatch.setenv("RSZOO_CACHE", str(tmp_path / "cache"))
+    counts, tuned = [], features.tuned
+    monkeypatch.setattr(features, "tuned", lambda *a: counts.append(len(a[3])) or tuned(*a))
+    return counts
+
+
+def test_a_grid_becomes_records_and_a_leaderboard(backbone, tints, tmp_path, cli):
+    command = [
+        "benchmark",
+        backbone,
+        "--data",
+        tints,
+        "--train-ratio",
+        0.5,
+        "--train-ratio",
+        0.8,
+        "--out",
+        tmp_path,
+    ]
+    results = json.loads(cli(*command, "--json").out)["results"]
+    assert [(row["train_ratio"], len(row["runs"]), row["oa"]) for row in results] == [
+        (0.5, 3, 1),
+        (0.8, 3, 1),
+    ]
+    model = rszoo.create_model(backbone, num_classes=3)
+    assert results[0]["params"] == sum(p.numel() for p in model.parameters())
+    assert all(results[0][key] > 0 for key in ("gmacs", "samples_per_s", "latency_ms", "peak_memory_mb"))
+    assert "100.00 ± 0.00" in cli(*command).out
+    assert len(rszoo.leaderboard(tmp_path)["groups"]) == 2
+
+
+def test_features_are_extracted_once_and_runs_are_kept(backbone, tints, tmp_path, extractions):
+    def runs(out, repeats):
+        return rszoo.benchmark(backbone, tints, repeats=repeats, out=tmp_path / out)["results"][0]["runs"]
+
+    two, four = runs("a", 2), runs("a", 4)
+    assert (four[:2], runs("a", 1), runs("a", 4)) == (two, two[:1], four)
+    assert [run["split"] for run in runs("b", 2)] == [run["split"] for run in two]
+    assert extractions == [30]
+
+
+def test_a_changed_image_size_or_weight_is_never_served_from_a_cache(tmp_path, extractions):
+    import safetensors.torch
+
+    data, model = class_folders(tmp_path / "data", 4), tiny_weights(tmp_path / "tiny")
+
+    def records(**settings):
+        rszoo.benchmark(model, data, repeats=1, out=tmp_path / "out", **settings)
+        return len(list((tmp_path / "out").glob("data*/*.json")))
+
+    assert (records(), records(), records(image_size=48)) == (1, 1, 2)
+    write(data / "red/0.png", texture(99))
+    assert records() == 3
+    state = safetensors.torch.load((model / "model.safetensors").read_bytes())
+    safetensors.torch.save_file(state | {"bn1.bias": state["bn1.bias"] + 1}, model / "model.safetensors")
+    assert (records(), len(extractions)) == (4, 4)
+
+
+def test_one_failure_does_not_cost_the_rest(backbone, tints, tmp_path, cli):
+    broken = shutil.copytree(backbone, tmp_path / "broken")
+    (broken / "model.safetensors").write_bytes(b"")
+    result = cli(
+        "benchmark", "rdn_cbma", broken, backbone, "--data", tints, "--out", tmp_path / "out", "--json"
+    )
+    document = json.loads(result.out)
+    assert (result.code, [row["model"] for row in document["results"]]) == (1, ["tiny"])
+    assert [failure["model"] for failure in document["failures"]] == ["rdn_cbma", "broken"]
+
+
+def test_leaked_synthetic_and_unknown_weights_are_never_ranked(backbone, tints, tmp_path):
+    save_for_hf(timm.create_model("test_resnet"), str(tmp_path / "theirs"), safe_serialization=True)
+    rszoo.train(backbone, tints, tmp_path / "seen", recipe="probe", train_ratio=0.3, seed=9)
+    common = {"repeats": 1, "out": tmp_path / "out", "image_size": 32}
+    (leaked,) = rszoo.benchmark(backbone, tints, protocol=LEAKY, **common)["results"]
+    assert leaked["runs"][0]["train_images"] + leaked["runs"][0]["test_images"] == 8 * 30
+    rszoo.benchmark(backbone, "demo", **common)
+    rszoo.benchmark([tmp_path / "theirs", tmp_path / "seen"], tints, train_ratio=0.3, **common)
+    board = rszoo.leaderboard(tmp_path / "out")
+    assert (board["groups"], len(board["unranked"]), board["synthetic_left_out"]) == ([], 3, 1)
+
+
+def test_a_data_sets_own_split_is_used_once(backbone, tmp_path):
+    class_folders(tmp_path / "data/train", 4)
+    class_folders(tmp_path / "data/test", 1, seed=1)
+    (row,) = rszoo.benchmark(backbone, tmp_path / "data", out=tmp_path / "out")["results"]
+    assert (row["protocol"], [(r["train_images"], r["test_images"]) for r in row["runs"]]) == (
+        "given-split",
+        [(12, 3)],
+    )
+
+
+def test_a_suite_runs_and_its_mistakes_are_named(backbone, tints, tmp_path):
+    text = f"""[[experiment]]
+        name = "one"
+        models = [{{ name = '{backbone}', args = {{ global_pool = "max" }} }}]
+        data = ["ucm"]
+        repeats = 2
+    """
+    suite = write(tmp_path / "suite.toml", text.encode())
+    (row,) = rszoo.benchmark(suite=suite, only="one", data=tints, out=tmp_path / "out")["results"]
+    assert (row["label"], len(row["runs"])) == ("tiny (global_pool=max)", 2)
+    with pytest.raises(RszooError, match="experiment 1, repeat: Extra"):
+        rszoo.benchmark(suite=write(suite, text.replace("repeats", "repeat").encode()))
+
+
+@pytest.mark.hub
+def test_a_neutral_model_is_probed_as_its_backbone(tints, tmp_path, extractions):
+    models = ["rdn_cbam", "densenet121.tv_in1k"]
+    gated, plain = rszoo.benchmark(models, tints, repeats=1, image_size=64, out=tmp_path / "out")["results"]
+    assert (gated["oa"], extractions) == (plain["oa"], [30])
+    assert "is its backbone" in gated["notes"][0]
+    assert gated["gmacs"] > plain["gmacs"]
+
+
+def test_help_loads_no_numerical_library():
+    script = "import sys; from rszoo.cli import build_app; build_app(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=Path(__file__).parents[2])
+    assert not {"torch", "numpy", "pydantic", "PIL"} & set(loaded.split())

@@ -1,0 +1,65 @@
+"""Generated scenes and a tiny model, for the tests of data, training and benchmarks."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+CLASSES = ("blue", "dense_residential", "red")
+_TINTS = {"blue": (0, 0, 90), "dense_residential": (0, 90, 0), "red": (90, 0, 0)}
+
+
+def texture(seed, size=(32, 32), tint=(0, 0, 0)):
+    """Smooth noise, (height, width, 3) uint8, that no other seed resembles."""
+    coarse = np.random.default_rng(seed).integers(20, 150, (16, 16, 3)) + tint
+    return np.array(Image.fromarray(coarse.astype(np.uint8)).resize(size[::-1], Image.Resampling.BICUBIC))
+
+
+def encoded(pixels, kind="PNG", **options):
+    file = io.BytesIO()
+    (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(file, kind, **options)
+    return file.getvalue()
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else encoded(content))
+    return path
+
+
+def geotiff(pixels, names=None, driver="GTiff", **profile):
+    import rasterio
+
+    height, width, count = pixels.shape
+    transform = rasterio.Affine(10, 0, 0, 0, -10, 0)
+    with rasterio.MemoryFile() as file:
+        shape = {"height": height, "width": width, "count": count, "dtype": pixels.dtype}
+        with file.open(driver=driver, transform=transform, **shape, **profile) as raster:
+            raster.write(pixels.transpose(2, 0, 1))
+            if names:
+                raster.descriptions = names
+        return file.read()
+
+
+def class_folders(root, each=10, seed=0, classes=CLASSES, encode=None):
+    """Classes that differ in tint. With `encode`, the files are TIFFs that it makes from the pixels."""
+    for number, name in enumerate(classes):
+        for index in range(each):
+            pixels = texture([seed, number, index], tint=_TINTS[CLASSES[number]])
+            write(root / name / f"{index}.{'tif' if encode else 'png'}", encode(pixels) if encode else pixels)
+    return root
+
+
+def tiny_weights(folder):
+    """A model folder that stands for a pretrained backbone."""
+    import timm
+    import torch
+
+    from rszoo.weights.description import Description, Preprocessing
+    from rszoo.weights.folder import save_model
+
+    torch.manual_seed(0)
+    model = timm.create_model("test_resnet", num_classes=2, zero_init_last=False)
+    description = Description(Preprocessing(32, (0.5,) * 3, (0.25,) * 3), ("cat", "dog"))
+    save_model(folder, model, {}, description, {})
+    return folder
