@@ -6,20 +6,18 @@ Each side is a whole process, start-up included, and they take turns. Peak memor
 """
 
 import argparse
-import datetime
 import multiprocessing
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from benchmarks.speed.processes import measure, write_record
 from rszoo.cli._output import print_table
-from rszoo.files import write_json
 
 METHODS = ("bpn-edbd", "max-likelihood")
 RSZOO = (sys.executable, "-m", "rszoo", "pixels")
@@ -74,20 +72,6 @@ def prepare(folder: Path, size: int, compress: bool) -> None:
         pixels.train(source, folder / method, method=method, test_ratio=0, **options)
         arrays = pixels.load_model(folder / method).classifier.arrays_
         np.savez(folder / f"{method}.npz", features=samples.features, labels=samples.labels, **arrays)
-
-
-def measure(*command: str | Path) -> dict[str, float]:
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-    if status:
-        sys.exit(f"Failed: {' '.join(map(str, command))}")
-    return {
-        "seconds": seconds,
-        "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "peak_mb": usage.ru_maxrss / 1024,
-    }
 
 
 def summarize(runs: list[dict[str, float]]) -> dict[str, Any]:
@@ -164,15 +148,7 @@ def report(record: dict[str, Any], out: Path | None) -> None:
     if "statlog_training" in record:
         print(f"Training BPN-EDBD on Statlog: {cost(record['statlog_training'])}")
     if out:
-        from rszoo import hardware
-
-        machine = {
-            "hardware": hardware.describe_device(hardware.pick_device("cpu")),
-            "versions": hardware.versions("numpy", "rasterio", "scikit-learn"),
-            "commit": hardware.commit(),
-            "date": datetime.date.today().isoformat(),
-        }
-        write_json(out, {**record, **machine})
+        write_record(out, record, "numpy", "rasterio", "scikit-learn", device="cpu")
 
 
 if __name__ == "__main__":
