@@ -31,7 +31,7 @@ def check_op(setup: Setup, op: str) -> Iterator[Row]:
         inputs = case.inputs(batch, layout, dtype, setup.device)
         inputs[0] = inputs[0].mul(4).round().clamp(max=6) / 4  # so that maxima tie
         yield _row(case, layout, inputs, lambda inputs=inputs: _compare(ours, inputs))
-    if not setup.on_gpu:
+    if setup.tiny or not setup.on_gpu:
         return
     case = chosen[len(ODD[op])]
     inputs = case.inputs(4, "channels-last", torch.bfloat16, setup.device)
@@ -62,8 +62,7 @@ def _compare(ours: functools.partial, inputs: list[Tensor], got: list[Tensor] | 
 
 
 def _replayed(ours: functools.partial, inputs: list[Tensor]) -> float:
-    call = step(ours, inputs, True)
-    replay, results = recorded(call)
+    replay, results = recorded(step(ours, inputs, True))
     for result in results:
         result.fill_(torch.nan)
     replay()

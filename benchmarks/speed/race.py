@@ -43,7 +43,8 @@ def recorded(call: Call, repeats: int = 1) -> tuple[Call, Any]:
     with torch.cuda.graph(graph):
         for _ in range(repeats):
             result = call()
-    return graph.replay, result
+    # A graph does not own its inputs. They live as long as `call` does.
+    return lambda _kept=call: graph.replay(), result
 
 
 class Race:

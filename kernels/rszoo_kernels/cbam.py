@@ -9,18 +9,7 @@ import triton.language as tl
 from torch import Tensor
 
 from rszoo_kernels import cbam_tiles
-from rszoo_kernels.cbam_tiles import (
-    ALL,
-    STAGES,
-    address,
-    channels,
-    locate,
-    neighbours,
-    places,
-    read,
-    taps,
-    zeros,
-)
+from rszoo_kernels.cbam_tiles import ALL, STAGES, address, channels, locate, near, places, read, taps, zeros
 
 
 def forward(
@@ -160,8 +149,8 @@ def _spatial_gate(
     tap, for_mean, for_top = taps(w_spatial, K, KERNEL, TAPS[1])
     for p in range(0, SPAN, TAPS[0]):
         place, has_place = places(span, p, SPAN, N, TAPS[0])
-        near, live = neighbours(place, has_place, tap, 1, SHAPE, K)
-        terms = read(maps + near, live) * for_mean + read(maps + N + near, live) * for_top
+        there, live = near(place, has_place, tap, 1, SHAPE, K)
+        terms = read(maps + there, live) * for_mean + read(maps + N + there, live) * for_top
         tl.store(spatial + place, tl.sigmoid(tl.sum(terms, 1, keep_dims=True)), has_place)
 
 

@@ -14,18 +14,7 @@ import triton.language as tl
 from torch import Tensor
 
 from rszoo_kernels import cbam_tiles
-from rszoo_kernels.cbam_tiles import (
-    ALL,
-    STAGES,
-    address,
-    channels,
-    locate,
-    neighbours,
-    places,
-    read,
-    taps,
-    zeros,
-)
+from rszoo_kernels.cbam_tiles import ALL, STAGES, address, channels, locate, near, places, read, taps, zeros
 
 
 def backward(
@@ -121,8 +110,8 @@ def _convolution(
     d_for_top = d_for_mean
     for p in range(0, SPAN, TAPS[0]):
         place, has_place = places(span, p, SPAN, N, TAPS[0])
-        near, live = neighbours(place, has_place, tap, -1, SHAPE, K)
-        d_near = read(by_place + near, live)
+        there, live = near(place, has_place, tap, -1, SHAPE, K)
+        d_near = read(by_place + there, live)
         d_for_mean += d_near * read(maps + place, has_place)
         d_for_top += d_near * read(maps + N + place, has_place)
         ties = tl.load(by_place + 2 * N + place, has_place, other=1.0)

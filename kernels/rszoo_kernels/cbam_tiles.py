@@ -45,7 +45,8 @@ def plan(x: Tensor, w_reduce: Tensor, w_spatial: Tensor, loads: int) -> dict[str
     whole = many and places * place_bytes <= WHOLE_BYTES
     # An unaligned element needs its own address and mask. A tile long in channels makes short spans.
     elements = threads * (loads * vector(x) if aligned else 4)
-    block_places, block_channels = tile(x, elements, 1024 if x.stride(1) == 1 and not many else 256)
+    row_bytes = (256 if many else 1024) if x.stride(1) == 1 else 128
+    block_places, block_channels = tile(x, elements, row_bytes)
     blocks = max(1, SPAN_BYTES // (block_places * place_bytes)) if many else 1
     span = places if whole else min(places, blocks * block_places)
     spans, block_merge = triton.cdiv(places, span), min(triton.next_power_of_2(channels), 1024)
@@ -119,7 +120,7 @@ def taps(w_spatial, K: tl.constexpr, KERNEL: tl.constexpr, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def neighbours(place, live, tap, SIGN: tl.constexpr, SHAPE: tl.constexpr, K: tl.constexpr):
+def near(place, live, tap, SIGN: tl.constexpr, SHAPE: tl.constexpr, K: tl.constexpr):
     """For each place and tap, the place at SIGN times the tap's offset, and whether it is on the map."""
     down, right = SIGN * (tap // K - K // 2), SIGN * (tap % K - K // 2)
     row, column = (place // SHAPE[2]).to(tl.int32) + down, (place % SHAPE[2]).to(tl.int32) + right

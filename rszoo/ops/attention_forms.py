@@ -8,6 +8,7 @@ The arguments are those of the Triton launchers. Everything but the maps is floa
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 from rszoo.ops.backends import pieces, widened
 
@@ -64,7 +65,7 @@ def backward(
         torch.addcmul(d_source, d_gated, g[:, :, None, None], out=d_x[part])
     torch.mm(d_hidden.flatten(0, 1).T, pooled.flatten(0, 1), out=d_reduce)
     torch.mm(d_logit.T, hidden.sum(1), out=d_expand)
-    d_spatial.copy_(torch.nn.grad.conv2d_weight(maps, w_spatial.shape, d_conv, padding=half))
+    d_spatial.copy_(conv2d_weight(maps, w_spatial.shape, d_conv, padding=half))
 
 
 def _unpool(

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 from rszoo.errors import RszooError
 from rszoo.ops import dilated_forms
@@ -90,10 +91,10 @@ def _weight_gradient(x: Tensor, grad: Tensor, dilations: Sequence[int], out: Ten
     if x.is_cpu:
         dilated_forms.weight_gradient(x, grad, dilations, out)
     else:
-        half, gradient = out.shape[-1] // 2, torch.nn.grad.conv2d_weight
+        half = out.shape[-1] // 2
         out.zero_()
         for d in dilations:
-            out += gradient(x, out.shape, grad, padding=half * d, dilation=d, groups=len(out))
+            out += conv2d_weight(x, out.shape, grad, padding=half * d, dilation=d, groups=len(out))
 
 
 # The op is bilinear, so it and its weight gradient supply all of each other's derivatives.

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rszoo import RszooError, ops
-from rszoo.ops import backends, dilated_forms
+from rszoo.ops import backends, dilated, dilated_forms
 from tests.ops.agreement import LAYOUTS, TOLERANCES, assert_agrees, error, random_map
 
 conv = ops.parallel_dilated_conv
@@ -50,6 +50,12 @@ def test_matrices_are_built_within_the_bound(monkeypatch):
     conv(torch.randn(16, 300, 8, 8), torch.randn(300, 1, 7, 7))
     assert len(built) > 1
     assert max(matrix.numel() for matrix in built) <= backends.PIECE
+
+
+def test_the_form_for_other_devices(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    monkeypatch.setattr(dilated, "dilated_forms", None)
+    assert_agrees(conv, [random_map((2, 3, 6, 5)), torch.randn(3, 1, 5, 5)])
 
 
 def test_second_derivatives():
