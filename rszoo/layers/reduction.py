@@ -35,8 +35,8 @@ class AttentiveReduction(nn.Module):
         return (x.to(self.centre) - self.centre[columns]) * self.attention[columns]
 
     @torch.no_grad()
-    def fit(self, features: Tensor, labels: Tensor, seed: int) -> Tensor:
-        """Returns each sample's scores under the regression without it: they err as new samples' will."""
+    def fit(self, features: Tensor, labels: Tensor, seed: int) -> tuple[Tensor, Tensor]:
+        """Returns each sample's scores under a regression without it, and its scores under this one."""
         targets = F.one_hot(labels, len(self.offset)).to(self.centre)
         pieces = [slice(start, start + _COLUMNS) for start in range(0, len(self.centre), _COLUMNS)]
         for columns in pieces:
@@ -50,10 +50,11 @@ class AttentiveReduction(nn.Module):
             duals, own_effect[rows] = self._regress(features, rows, pieces, targets[rows])
             for columns in pieces:
                 self.projection[columns] += self._weighted(features[rows, columns], columns).T @ duals
-            self.offset += duals.sum(0)
-        self.projection /= len(groups)
-        self.offset /= len(groups)
-        return torch.cat([self(batch) for batch in features.split(_ROWS)]) - own_effect / len(groups)
+            self.offset.add_(duals.sum(0))
+        self.projection.div_(len(groups))
+        self.offset.div_(len(groups))
+        scores = torch.cat([self(batch) for batch in features.split(_ROWS)])
+        return scores - own_effect / len(groups), scores
 
     def _fit_attention(self, x: Tensor, targets: Tensor, columns: slice) -> None:
         self.centre[columns] = x.mean(0)

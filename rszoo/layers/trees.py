@@ -68,7 +68,7 @@ class Trees(nn.Module):
         self.depth = self._measure_depth()
 
     def _measure_depth(self) -> int:
-        nodes = self.roots
+        nodes: Tensor = self.roots
         for depth in range(len(self.successors)):
             nodes = nodes[self.successors[nodes, 0] != nodes]
             if not len(nodes):

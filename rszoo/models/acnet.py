@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from timm.models import generate_default_cfgs, register_model
 from torch import Tensor, nn
 
@@ -67,7 +66,7 @@ class ACNet(Network):
     def forward_with_penalty(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and the consistency loss: the mean squared difference of the views' gates."""
         maps, gates = self._maps_and_gates(x)
-        channel, spatial = (F.mse_loss(*gate.float().chunk(2)) for gate in gates)
+        channel, spatial = (torch.sub(*gate.float().chunk(2)).square().mean() for gate in gates)
         return self.forward_head(maps[-1]), channel + spatial
 
 

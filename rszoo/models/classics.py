@@ -45,7 +45,7 @@ class GoogLeNet(Network):
         layers = [
             (name, layer) for name, layer in whole.named_children() if name.startswith(_GOOGLENET_TRUNK)
         ]
-        self.features = initialized(nn.ModuleDict(layers))
+        self.features = initialized(nn.ModuleDict(dict(layers)))
         ends = {"conv1": 64, "conv3": 192, "inception3b": 480, "inception4e": 832, "inception5b": 1024}
         self.ends = [list(self.features).index(name) for name in ends]
         self.feature_info = feature_info(

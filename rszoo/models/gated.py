@@ -24,7 +24,7 @@ class GatedResNet(ResNet):
     starts_as_backbone = True
 
     def __init__(self, gate: Gate, **kwargs: Any) -> None:
-        super().__init__(Bottleneck, **kwargs)
+        super().__init__(Bottleneck, **kwargs)  # type: ignore[arg-type]
         # After timm's initialisation, which would overwrite the gates' own.
         for block in [module for module in self.modules() if isinstance(module, Bottleneck)]:
             block.se = gate(block.conv3.out_channels)
@@ -65,18 +65,20 @@ def _vgg(name: str, gate: Gate, pretrained: bool, kwargs: dict[str, Any]) -> nn.
     return build(GatedVGG, name, pretrained, new=r"\.gate\.", rename=rename, gate=gate, **kwargs)
 
 
-_PAPER = "Lie Group, baseline"
 # Each default is the one that timm gives the plain backbone, so that the two compare.
+_BACKBONES = {
+    "resnet50.a1_in1k": ("se", "cbam", "eam"),
+    "resnet50.tv_in1k": ("se", "cbam", "eam"),
+    "resnet101.a1h_in1k": ("se", "cbam"),
+    "vgg16.tv_in1k": ("se", "cbam"),
+}
 default_cfgs = generate_default_cfgs(
     {
-        f"resnet50_{gate}.{tag}": backbone_cfg(f"resnet50.{tag}", _PAPER)
-        for gate in ("se", "cbam", "eam")
-        for tag in ("a1_in1k", "tv_in1k")
-    }
-    | {f"resnet101_{gate}.a1h_in1k": backbone_cfg("resnet101.a1h_in1k", _PAPER) for gate in ("se", "cbam")}
-    | {
-        f"vgg16_{gate}.tv_in1k": backbone_cfg("vgg16.tv_in1k", _PAPER, classifier="classifier")
-        for gate in ("se", "cbam")
+        backbone.replace(".", f"_{gate}."): backbone_cfg(
+            backbone, "Lie Group, baseline", classifier="classifier" if "vgg" in backbone else "fc"
+        )
+        for backbone, gates in _BACKBONES.items()
+        for gate in gates
     }
 )
 

@@ -26,7 +26,7 @@ _RESNET50_KEYS = {"conv1.": 0, "bn1.": 1, "layer1.": 4, "layer2.": 5, "layer3.":
 
 def _resnet50_trunk(in_chans: int) -> nn.Sequential:
     """ResNet50 as one chain, with the last ReLU of layers 2 to 4 as a link of its own."""
-    net: Any = ResNet(Bottleneck, (3, 4, 6, 3), num_classes=0, in_chans=in_chans)
+    net: Any = ResNet(Bottleneck, (3, 4, 6, 3), num_classes=0, in_chans=in_chans)  # type: ignore[arg-type]
     chain = nn.Sequential(net.conv1, net.bn1, net.act1, net.maxpool, net.layer1)
     for layer in (net.layer2, net.layer3, net.layer4):
         layer[-1].act3 = nn.Identity()

@@ -53,19 +53,21 @@ class TreeClassifier(nn.Module):
 
         features, labels = torch.as_tensor(features), torch.as_tensor(labels).long().cpu()
         self._check(features, labels)
-        leads = margins(self.reduction.fit(features, labels, seed)).cpu().numpy()
+        # Held-out scores err as those of new images will. Fitted ones show the trees what a clear lead
+        # means, which a small training set may never reach otherwise.
+        leads = margins(torch.cat(self.reduction.fit(features, labels, seed))).cpu().numpy()
+        targets = labels.repeat(2).numpy()
         rarest = int(labels.unique(return_counts=True)[1].min())
         settings = {"min_samples_leaf": max(1, min(LEAF_SIZE, rarest // 4)), "random_state": seed % 2**32}
         details = {}
         if "tree" in self.voters:
-            tree = DecisionTreeClassifier(**settings).fit(leads, labels.numpy())
+            tree = DecisionTreeClassifier(**settings).fit(leads, targets)
             self.voters["tree"].adopt([tree], tree.classes_)
         if "forest" in self.voters:
-            forest = RandomForestClassifier(FOREST_SIZE, oob_score=True, **settings).fit(
-                leads, labels.numpy()
-            )
+            forest = RandomForestClassifier(FOREST_SIZE, oob_score=True, **settings).fit(leads, targets)
             self.voters["forest"].adopt(forest.estimators_, forest.classes_)
-            details["oob_error"] = 1 - float(forest.oob_score_)
+            out_of_bag = forest.classes_[forest.oob_decision_function_.argmax(1)]
+            details["oob_error"] = float((out_of_bag != targets)[: len(labels)].mean())
         return details
 
     def _check(self, features: Tensor, labels: Tensor) -> None:
@@ -105,11 +107,12 @@ class POEPEnsemble(Network):
         if classifier not in VOTES:
             raise unknown("classifier", classifier, VOTES)
         self.kind, self.feature_info = classifier, []
-        self.members: Any = nn.ModuleDict()
+        members: dict[str, Any] = {}
         for name in sorted(set(names), key=BACKBONES.index):
-            self.members[name] = create_model(f"poep_{name}", num_classes=0, in_chans=in_chans, **load)
-        self.model_args = {"backbones": list(self.members), "classifier": classifier}
-        self.num_features = sum(member.head_hidden_size for member in self.members.values())
+            members[name] = create_model(f"poep_{name}", num_classes=0, in_chans=in_chans, **load)
+        self.members = nn.ModuleDict(members)
+        self.model_args = {"backbones": list(members), "classifier": classifier}
+        self.num_features = sum(member.head_hidden_size for member in members.values())
         self.add_head(num_classes, 0.0, nn.Identity(), self.num_features)
 
     def new_classifier(self) -> nn.Module:

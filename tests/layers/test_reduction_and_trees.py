@@ -22,7 +22,7 @@ def test_fit_returns_the_scores_of_regressions_without_each_sample(group, monkey
         monkeypatch.setattr(reduction, name, value)
     features, labels = samples(20, 40)
     layer = reduction.AttentiveReduction(40, 3).double()
-    held_out = layer.fit(features, labels, seed=0)
+    held_out, _ = layer.fit(features, labels, seed=0)
     x = F.pad((features - layer.centre) * layer.attention, (0, 1), value=1.0)
     groups = torch.randperm(20, generator=torch.Generator().manual_seed(0)).split(group)
 
@@ -45,7 +45,7 @@ def test_attention_goes_to_features_that_tell_classes_apart():
     features, labels = samples(90, 12)
     features[:, -1] = 0.1
     layer = reduction.AttentiveReduction(12, 3)
-    assert layer.fit(features, labels, seed=0).isfinite().all()
+    assert layer.fit(features, labels, seed=0)[0].isfinite().all()
     weights = layer.attention * features.std(0)
     assert weights[:3].min() > 2 * weights[3:].max() and layer.attention[-1] == 0
 
