@@ -70,7 +70,7 @@ def benchmark(
         "train_ratios": _listed(train_ratio, float),
     }
     changes = {k: v for k, v in given.items() if v is not None} | {k: v for k, v in given_lists.items() if v}
-    tables = (
+    tables: list[dict[str, Any]] = (
         read_suite(suite) if suite else [{"models": list(DEFAULT_MODELS), "data": ["demo"], "settings": {}}]
     )
     names, wanted = [table.get("name", "") for table in tables], _listed(only, str)
@@ -122,7 +122,8 @@ class _Grid:
         jobs = []
         recipes = [get_recipe(each.recipe, **each.settings) for each in experiments]
         for each, recipe in zip(experiments, recipes, strict=True):
-            for data, asked in itertools.product(each.data, each.train_ratios or [None]):
+            ratios: Sequence[float | None] = each.train_ratios
+            for data, asked in itertools.product(each.data, ratios or (None,)):
                 with self._surviving(None, data):
                     scenes, found = self._open(data, each.protocol)
                     ratio = choose_ratio(

@@ -25,7 +25,7 @@ class Experiment(_Strict):
     models: list[Entrant] = Field(min_length=1)
     data: list[str] = Field(min_length=1)
     train_ratios: list[float] = []  # none: the data set's own split
-    repeats: int = Field(3, ge=1)
+    repeats: int = Field(default=3, ge=1)
     recipe: str = "probe"
     protocol: Literal["split-first", "leaky-augment-then-split"] = "split-first"
     settings: dict[str, Any] = {}

@@ -41,7 +41,7 @@ def check(data: str | Path) -> dict[str, Any]:
         "sizes": dict(sizes.most_common()),
         "bands": dict(Counter(str(kind) for kind in found.kinds() if kind.bands).most_common()),
         "value_range": [float(facts["low"].min()), float(facts["high"].max())] if len(facts) else None,
-        "corrupt": [scenes.names[index] for index in np.flatnonzero(~found.readable)],
+        "corrupt": [scenes.names[index] for index in np.flatnonzero(~found.readable).tolist()],
         "duplicates": _duplicates(scenes, found),
         "problems": found.problems + _obstacles(scenes, found),
     }

@@ -32,7 +32,7 @@ def _trees(draw: ImageDraw.ImageDraw, rng: np.random.Generator, count: int = 700
 
 
 def _houses(draw: ImageDraw.ImageDraw, rng: np.random.Generator) -> None:
-    plot = rng.integers(14, 24)
+    plot = int(rng.integers(14, 24))
     for x in range(0, _CANVAS, plot):
         for y in range(0, _CANVAS, plot):
             if y // plot % 3 == 0:

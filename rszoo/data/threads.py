@@ -21,7 +21,7 @@ def threaded(function: Callable[[Item], Result], items: Iterable[Item]) -> Itera
     with ThreadPoolExecutor(_THREADS) as pool:
         pending: collections.deque = collections.deque()
         while bundle := list(itertools.islice(remaining, _BUNDLE)):
-            pending.append(pool.submit(list, map(function, bundle)))
+            pending.append(pool.submit(lambda some: [function(item) for item in some], bundle))
             if len(pending) > 2 * _THREADS:
                 yield from pending.popleft().result()
         while pending:

@@ -29,8 +29,8 @@ def require(package: str) -> ModuleType:
     try:
         return importlib.import_module(package)
     except ImportError as error:
-        extra = "openvino" if package == "openvino" else "onnx"
-        raise RszooError(f"This needs {package} ({error}). Run: pip install 'rszoo[{extra}]'") from error
+        wanted = f"{'openvino ' * (package == 'openvino')}onnx onnxruntime onnxscript"
+        raise RszooError(f"This needs {package} ({error}). Run: pip install {wanted}") from error
     finally:
         if hidden:
             del sys.modules["openvino_telemetry"]

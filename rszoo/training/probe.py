@@ -27,7 +27,7 @@ class Probe:
         example = torch.randn(shape, generator=torch.Generator().manual_seed(0))
         if not fits_itself(model):
             self._require_linear_head(example)
-        if found := equal_backbone(model, example):
+        if blueprint.pretrained and (found := equal_backbone(model, example)):
             name, self._extractor = found
             self._arguments = {}
             self.notes.append(

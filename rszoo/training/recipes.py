@@ -13,35 +13,36 @@ class Recipe(BaseModel):
     name: str
     pretrained: bool | None = True  # None: if the model has weights
     probe: bool = False  # first fit the head on frozen features
-    epochs: int = Field(0, ge=0)  # of gradient descent
-    min_steps: int = Field(0, ge=0)  # a small data set gets more epochs, until it has had this many steps
+    epochs: int = Field(default=0, ge=0)  # of gradient descent
+    min_steps: int = Field(
+        default=0, ge=0
+    )  # a small data set gets more epochs, until it has had this many steps
 
-    image_size: int | None = Field(None, ge=16, le=4096)  # None: the model's own
-    max_enlargement: float | None = Field(None, gt=0)  # lowers `image_size` for small images
-    crop: float = Field(1.0, gt=0, le=1)  # train on random squares with this share of the side
+    image_size: int | None = Field(default=None, ge=16, le=4096)  # None: the model's own
+    max_enlargement: float | None = Field(default=None, gt=0)  # lowers `image_size` for small images
+    crop: float = Field(default=1.0, gt=0, le=1)  # train on random squares with this share of the side
     rotations: bool = True  # the eight rotations and mirrors
-    saturation: float = Field(1.0, ge=1)
-    grid_sampling: bool = False
+    saturation: float = Field(default=1.0, ge=1)
+    grid_sampling: bool = False  # train on random multi-scale patches, and let all of them vote at test
 
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
-    batch_size: int = Field(32, ge=2)  # for each process
-    learning_rate: float = Field(1e-3, gt=0)
+    batch_size: int = Field(default=32, ge=2)  # for each process
+    learning_rate: float = Field(default=1e-3, gt=0)
     scale_rate: bool = False  # lower the rate of pretrained layers by the size of their weights
     schedule: Literal["cosine", "step", "constant"] = "cosine"
-    momentum: float = Field(0.9, ge=0, lt=1)
-    weight_decay: float = Field(0.05, ge=0)
-    label_smoothing: float = Field(0.1, ge=0, lt=1)
-    clip_gradients: float | None = Field(None, gt=0)
-    frozen_stride: int = Field(0, ge=0)  # pretrained layers up to this stride do not train
+    momentum: float = Field(default=0.9, ge=0, lt=1)
+    weight_decay: float = Field(default=0.05, ge=0)
+    label_smoothing: float = Field(default=0.1, ge=0, lt=1)
+    clip_gradients: float | None = Field(default=None, gt=0)
+    frozen_stride: int = Field(default=0, ge=0)  # pretrained layers up to this stride do not train
     teacher: str | None = None
 
     def settings(self) -> dict[str, Any]:
         """The fields that have an effect, for records and model cards."""
-        return self.model_dump(include=None if self.epochs else {"name", "probe", "image_size"})
+        return self.model_dump(include=None if self.epochs else {"name", "pretrained", "image_size"})
 
 
 _FINETUNE: dict[str, Any] = {
-    "epochs": 8,
     "min_steps": 150,
     "image_size": 160,
     "max_enlargement": 2,
@@ -55,7 +56,7 @@ RECIPES = {
     recipe.name: recipe
     for recipe in (
         Recipe(name="probe", probe=True),
-        Recipe(name="finetune", **_FINETUNE),
+        Recipe(name="finetune", **_FINETUNE, epochs=8),
         Recipe(
             name="scratch",
             pretrained=False,
@@ -65,7 +66,7 @@ RECIPES = {
             max_enlargement=1,
             clip_gradients=1.0,
         ),
-        Recipe(name="distill", **_FINETUNE | {"epochs": 16}, teacher="densenet121.tv_in1k"),
+        Recipe(name="distill", **_FINETUNE, epochs=16, teacher="densenet121.tv_in1k"),
         Recipe(
             name="rdn-paper",
             **_PAPER,

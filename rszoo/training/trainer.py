@@ -63,6 +63,8 @@ class Trainer:
 
     @property
     def notes(self) -> list[str]:
+        if self.blueprint.recipe.grid_sampling:
+            return ["The score is a vote over 14 patches of each image. Cost and speed are those of one."]
         return [] if self.blueprint.recipe.epochs else self._probe.notes
 
     @functools.cached_property
@@ -105,7 +107,10 @@ class Trainer:
         if not self.blueprint.recipe.epochs:
             return self._probe.probabilities(trained.split.test), self._probe.precision
         reader = Reader(trained.description.preprocessing)
-        return probabilities(trained.model, reader, self.blueprint.scenes, trained.split.test, self.engine)
+        tta = "grid" if self.blueprint.recipe.grid_sampling else "none"
+        return probabilities(
+            trained.model, reader, self.blueprint.scenes, trained.split.test, self.engine, tta
+        )
 
     def _teacher(self, name: str, split: Split, seed: int, checkpoints: Path) -> tuple[Teacher, Trained]:
         """A model trained by rszoo teaches as it is. Any other is first fine-tuned on the same images."""

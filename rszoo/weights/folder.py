@@ -71,7 +71,9 @@ def read_description(config_file: Path) -> Description | None:
             raise RszooError(
                 f"{config_file} has format {stored['format']}; this rszoo reads up to {FORMAT}. Upgrade it."
             )
-        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in stored["preprocessing"].items()}
+        fields: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in stored["preprocessing"].items()
+        }
         return Description(
             Preprocessing(**fields),
             tuple(stored["class_names"]),

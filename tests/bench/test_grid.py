@@ -10,19 +10,11 @@ from timm.models._hub import save_for_hf
 
 import rszoo
 from rszoo import RszooError
-from rszoo.bench import job
 from rszoo.bench.suites import LEAKY
-from rszoo.bench.throughput import measure_speed
 from rszoo.training import features
 from tests.scenes import class_folders, texture, tiny_weights, write
 
-
-@pytest.fixture(autouse=True)
-def brief_timings(monkeypatch):
-    monkeypatch.setattr(job, "measure_speed", lambda *arguments: measure_speed(*arguments, seconds=0.01))
-    monkeypatch.setattr(
-        job, "optimize", lambda *arguments, **options: rszoo.optimize(*arguments, runtime="torch", **options)
-    )
+pytestmark = pytest.mark.usefixtures("brief_timings")
 
 
 @pytest.fixture

@@ -190,7 +190,7 @@ def test_it_works_without_the_extras(small, monkeypatch):
     for package in ("onnx", "onnxruntime", "openvino", "triton"):
         monkeypatch.setitem(sys.modules, package, None)
     assert optimize(small, **ON_CPU).runtime == "torch"
-    with pytest.raises(RszooError, match=r"pip install 'rszoo\[openvino\]'"):
+    with pytest.raises(RszooError, match="pip install openvino"):
         optimize(small, runtime="openvino")
 
 
