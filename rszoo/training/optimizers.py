@@ -9,7 +9,7 @@ from rszoo.training.heads import head_layers
 from rszoo.training.recipes import Recipe
 
 _WARM_UP = 0.15  # of the steps
-_USUAL_WEIGHT, _USUAL_WIDTH = 0.1, 2048
+_USUAL_WEIGHT = 0.1
 
 
 def _pretrained_share(model: nn.Module) -> float:
@@ -26,10 +26,7 @@ def _pretrained_share(model: nn.Module) -> float:
 def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     """Each group's `share` is its part of the recipe's rate."""
     shares = dict.fromkeys(model.parameters(), _pretrained_share(model) if recipe.scale_rate else 1.0)
-    if recipe.scale_rate:
-        # A step moves a logit in proportion to the head's width, which covariance pooling makes huge.
-        for layer in head_layers(model):
-            shares |= dict.fromkeys(layer.parameters(), min(1.0, _USUAL_WIDTH / layer.weight[0].numel()))
+    shares |= {parameter: 1.0 for layer in head_layers(model) for parameter in layer.parameters()}
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for parameter, share in shares.items():
         if parameter.requires_grad:

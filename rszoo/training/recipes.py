@@ -44,9 +44,9 @@ class Recipe(BaseModel):
 
 _FINETUNE: dict[str, Any] = {
     "min_steps": 150,
-    "image_size": 160,
+    "image_size": 192,
     "max_enlargement": 2,
-    "crop": 0.8,
+    "crop": 0.75,
     "scale_rate": True,
     "frozen_stride": 8,
 }
