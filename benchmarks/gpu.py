@@ -15,6 +15,7 @@ import shlex
 import statistics
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from benchmarks.speed.model_times import time_inference, time_training  # noqa: 
 from benchmarks.speed.op_times import time_op  # noqa: E402
 from benchmarks.speed.race import Row, Setup  # noqa: E402
 from rszoo import RszooError, files, hardware  # noqa: E402
+from rszoo.ops.dispatch import failed_kernels  # noqa: E402
 
 SLOWEST = 0.9  # no shape or batch may fall under this speed-up
 DILATED = "parallel_dilated_conv"
@@ -37,12 +39,24 @@ DILATED = "parallel_dilated_conv"
 class Part:
     rows: Callable[[Setup], Iterator[Row]]
     targets: dict[str, float] = dataclasses.field(default_factory=dict)  # speed-ups, by kind of device
+    also_on_gpu: Callable[[list[Row]], bool] | None = None  # a further target
+
+
+def _over_eager(rows: list[Row]) -> float:
+    return statistics.geometric_mean(row["over_eager"] for row in rows if row["batch"] == 16)
+
+
+def _cbam_targets(rows: list[Row]) -> bool:
+    """Four times eager, and near a copy on large maps: those whose copy takes far longer than a launch."""
+    return _over_eager(rows) >= 4 and all(
+        row["ms"] <= 2.5 * row["copy_ms"] for row in rows if row["copy_ms"] > 0.02
+    )
 
 
 PARTS = {
     "check-cbam": Part(functools.partial(check_op, op="cbam")),
     "check-dilated": Part(functools.partial(check_op, op=DILATED)),
-    "cbam": Part(functools.partial(time_op, op="cbam"), {"cuda": 2}),
+    "cbam": Part(functools.partial(time_op, op="cbam"), {"cuda": 2}, _cbam_targets),
     "cbam-backward": Part(functools.partial(time_op, op="cbam", backward=True), {"cuda": 2}),
     "dilated": Part(functools.partial(time_op, op=DILATED), {"cpu": 2, "cuda": 3}),
     "dilated-backward": Part(functools.partial(time_op, op=DILATED, backward=True), {"cpu": 2, "cuda": 3}),
@@ -52,12 +66,13 @@ PARTS = {
     "rdn-inference": Part(
         functools.partial(time_inference, name="rdn_cbam", rival_on_cpu="densenet121"),
         {"cpu": 1, "cuda": 1.3},
+        lambda rows: _over_eager(rows) >= 2,
     ),
 }
 MAX_ERROR = {torch.float32: 1e-2, torch.float16: 0.1, torch.bfloat16: 0.1}  # a timed result that is wrong
 
 
-def summarize(rows: list[Row], target: float | None) -> Row:
+def summarize(rows: list[Row], target: float | None, also: Callable[[list[Row]], bool] | None = None) -> Row:
     passed = all(row["passed"] for row in rows)
     if not rows or "speedup" not in rows[0]:
         return {"passed": passed}
@@ -67,6 +82,7 @@ def summarize(rows: list[Row], target: float | None) -> Row:
     }
     worst = min(row["speedup"] for row in rows)
     met = means["16"] >= target and worst >= SLOWEST and passed if target and "16" in means else None
+    met = met and (also is None or also(rows))
     return {"passed": passed, "speedup_by_batch": means, "worst": worst, "target": target, "met": met}
 
 
@@ -111,12 +127,23 @@ def run_part(name: str, setup: Setup, out: Path, command: str) -> Row:
     words = [*re.findall(r"[a-z0-9]+", machine.lower()), name, *([] if full else ["trial"])]
     path = out / f"{'-'.join(words)}.json"
     print(f"{name} on {machine}", file=sys.stderr)
-    for row in PARTS[name].rows(setup):
-        rows.append(row if "passed" in row else row | {"passed": row["error"] < MAX_ERROR[setup.dtype]})
-        print(describe_row(rows[-1]), file=sys.stderr)
-        files.write_json(path, record)
-    summary = summarize(rows, PARTS[name].targets.get(setup.device.type) if full else None)
-    record |= {"complete": True, "summary": summary, "seconds": time.perf_counter() - start}
+    try:
+        for row in PARTS[name].rows(setup):
+            passed = row["passed"] if "passed" in row else row["error"] < MAX_ERROR[setup.dtype]
+            # After a kernel has failed, `auto` runs PyTorch, whose time must not pass for the kernel's.
+            rows.append(row | {"passed": passed and not ("ms" in row and failed_kernels())})
+            print(describe_row(rows[-1]), file=sys.stderr)
+            files.write_json(path, record)
+        target = PARTS[name].targets.get(setup.device.type) if full else None
+        summary = summarize(rows, target, PARTS[name].also_on_gpu if setup.on_gpu else None)
+    except Exception as failure:  # the later parts still run
+        traceback.print_exc()
+        summary = {"passed": False, "failure": f"{type(failure).__name__}: {str(failure)[-500:]}"}
+    record |= {
+        "complete": "failure" not in summary,
+        "summary": summary,
+        "seconds": time.perf_counter() - start,
+    }
     files.write_json(path, record)
     return record
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from benchmarks.speed.cases import LAYOUTS, Case, error, spread, step
+from benchmarks.speed.cases import LAYOUTS, Case, cases, error, spread, step
 from benchmarks.speed.race import Row, Setup, recorded
 
 # Of the reference's RMS. In float32 this is room for a near tie that falls the other way, not for rounding.
@@ -30,9 +30,15 @@ def check_op(setup: Setup, op: str) -> Iterator[Row]:
     for (case, batch, layout), dtype in zip(grid, itertools.cycle(TOLERANCES)):
         inputs = case.inputs(batch, layout, dtype, setup.device)
         inputs[0] = inputs[0].mul(4).round().clamp(max=6) / 4  # so that maxima tie
+        if dtype == torch.float16:  # a large batch's weight gradients pass float16's range
+            inputs[1:] = [weight.float() for weight in inputs[1:]]
         yield _row(case, layout, inputs, lambda inputs=inputs: _compare(ours, inputs))
     if setup.tiny or not setup.on_gpu:
         return
+    # Only a map this large makes the tensor-core kernel loop over several tiles.
+    case = max(cases(op, setup.size), key=lambda each: math.prod(each.shape))
+    large = case.inputs(16, "contiguous", torch.bfloat16, setup.device)
+    yield _row(case, "contiguous", large, lambda: _compare(ours, large))
     case = chosen[len(ODD[op])]
     inputs = case.inputs(4, "channels-last", torch.bfloat16, setup.device)
     compiled = torch.compile(lambda *tensors: ours(*tensors), fullgraph=True)

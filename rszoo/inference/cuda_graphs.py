@@ -1,6 +1,7 @@
 """Replaying a forward pass as one CUDA graph, which spares the launch of each kernel from Python."""
 
 import dataclasses
+import gc
 import threading
 import warnings
 from collections.abc import Callable
@@ -62,6 +63,7 @@ class GraphedCall:
         return output
 
     def _try_recording(self, images: Tensor) -> None:
+        gc.collect()  # an old graph that was freed in the middle of a capture would spoil it
         torch.cuda.synchronize()
         try:
             # If a capture fails, torch leaves its stream current. This outer block puts the caller's back.
@@ -77,11 +79,15 @@ class GraphedCall:
         self._function(held)  # libraries set up their workspaces for each stream
         expected = self._without_waiting(held.copy_(images))
         graph = torch.cuda.CUDAGraph()
+        # torch.compile frees cuBLAS's workspaces at will. Clearing them before and after the capture, as it
+        # does itself, puts this graph's workspace in the graph's own pool.
+        torch._C._cuda_clearCublasWorkspaces()
         # Other threads, such as a data loader's, may use the device meanwhile.
         with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
             before = torch.cuda.memory_reserved()
             output = self._function(held)
             grown = torch.cuda.memory_reserved() - before
+        torch._C._cuda_clearCublasWorkspaces()
         recording = _Recording(graph, held, output)
         # Some kernels sum in a varying order, which 16-bit rounding magnifies.
         expected, replayed = expected.nan_to_num(0, 0, 0), self._replay(recording, images).nan_to_num(0, 0, 0)

@@ -65,6 +65,11 @@ def dispatch(kernel: str, plain: Callable, backend: str, inputs: tuple, outputs:
         plain(*inputs, *outputs)
 
 
+def failed_kernels() -> frozenset[str]:
+    """Those that `auto` has given up in this process."""
+    return frozenset(_failed)
+
+
 def _fault(kernel: str, plain: Callable, inputs: tuple, outputs: Sequence[Tensor]) -> str | None:
     """Run the kernel, and say what is wrong with it, if anything."""
     expected = [torch.empty_like(output) for output in outputs]

@@ -37,7 +37,7 @@ def fake(monkeypatch):
         return output
 
     cuda.graph.side_effect = graph
-    monkeypatch.setattr(cuda_graphs, "torch", SimpleNamespace(cuda=cuda))
+    monkeypatch.setattr(cuda_graphs, "torch", SimpleNamespace(cuda=cuda, _C=mock.Mock()))
     state.call = cuda_graphs.GraphedCall(function, torch.device("cpu"))
     return state
 
