@@ -119,36 +119,28 @@ class _Grid:
 
     def plan(self, experiments: list[Experiment], model_args: dict[str, Any]) -> list[Job]:
         """Every name and image is checked here, before any long work."""
-        jobs = []
+        jobs: dict[tuple[int, ...], Job] = {}
         recipes = [get_recipe(each.recipe, **each.settings) for each in experiments]
-        for each, recipe in zip(experiments, recipes, strict=True):
+        for number, (each, recipe) in enumerate(zip(experiments, recipes, strict=True)):
+            own = DEFAULT_RATIO if each.protocol == LEAKY else None
             ratios: Sequence[float | None] = each.train_ratios
-            for data, asked in itertools.product(each.data, ratios or (None,)):
+            for place, (data, asked) in enumerate(itertools.product(each.data, ratios or (own,))):
                 with self._surviving(None, data):
                     scenes, found = self._open(data, each.protocol)
-                    ratio = choose_ratio(
-                        scenes, DEFAULT_RATIO if asked is None and each.protocol == LEAKY else asked
-                    )
+                    ratio = choose_ratio(scenes, asked)
                     make_split(scenes, found, ratio, 0)
-                    for entrant in each.models:
+                    rest = (data, ratio, each.repeats, each.settings, self.out, self.engine.alone())
+                    for row, entrant in enumerate(each.models):
                         with self._surviving(entrant.name, data):
-                            plan = Blueprint(
-                                resolve(entrant.name), entrant.args | model_args, recipe, scenes, found
-                            )
-                            jobs.append(
-                                Job(
-                                    plan,
-                                    data,
-                                    ratio,
-                                    each.repeats,
-                                    each.settings,
-                                    self.out,
-                                    self.engine.alone(),
-                                )
+                            source, arguments = resolve(entrant.name), entrant.args | model_args
+                            jobs[number, place, row] = Job(
+                                Blueprint(source, arguments, recipe, scenes, found), *rest
                             )
         for message in self._messages() if jobs else ():
             note(f"Going on without a row: {message}")
-        return jobs
+        # Processes name jobs by position, so a row that one of them cannot open is dropped by all.
+        everywhere = set.intersection(*self.engine.gather([set(jobs)]))
+        return [job for key, job in jobs.items() if key in everywhere]
 
     def run(self, jobs: list[Job]) -> dict[str, list[dict[str, Any]]]:
         # Alone, each record is written as soon as it can be. Several processes train first, and the speeds

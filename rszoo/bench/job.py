@@ -18,9 +18,10 @@ from rszoo import hardware
 from rszoo.bench.cost import count_cost
 from rszoo.bench.records import Protocol, Record, Run, read_record, write_record
 from rszoo.bench.suites import LEAKY
-from rszoo.bench.throughput import measure_speed
+from rszoo.bench.throughput import Speed, measure_speed
 from rszoo.data.splits import make_split
 from rszoo.files import digest, read_json, write_json
+from rszoo.inference.optimized import Optimized
 from rszoo.inference.optimizing import optimize
 from rszoo.metrics.confusion import Confusion
 from rszoo.models.factory import short_name
@@ -32,6 +33,21 @@ from rszoo.training.trainer import Trainer
 
 _SPEED_BATCH = {"cpu": 16, "cuda": 256}
 Outcome = dict[str, Any]  # a `Run`, with what the record takes from it
+
+
+def _time(
+    model: nn.Module, shape: tuple[int, ...], device: torch.device, precision: str
+) -> tuple[Optimized, Speed]:
+    """At the largest batch, from `shape`'s down by halves, that the device has room for."""
+    try:
+        example = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(device)
+        fast = optimize(model, example, device=device, precision=precision)
+        return fast, measure_speed(fast, example)
+    except torch.OutOfMemoryError:
+        if shape[0] == 1:
+            raise
+    example = fast = None  # type: ignore[assignment]
+    return _time(model, (shape[0] // 2, *shape[1:]), device, precision)
 
 
 @dataclass(eq=False)
@@ -158,10 +174,9 @@ class Job:
         blueprint, device, model = self.blueprint, self.engine.device, self._timed_model()
         size, bands = blueprint.size, blueprint.kind.bands
         cost = count_cost(model, size, bands)
-        shape = (_SPEED_BATCH.get(device.type, 16), bands, size, size)
-        example = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(device)
-        fast = optimize(model, example, device=device, precision=outcome["precision"])
-        speed = measure_speed(fast, example)
+        fast, speed = _time(
+            model, (_SPEED_BATCH.get(device.type, 16), bands, size, size), device, outcome["precision"]
+        )
         return Record(
             model=short_name(blueprint.source),
             model_args=blueprint.model_args,

@@ -8,8 +8,8 @@ import numpy as np
 
 from rszoo import hub
 from rszoo.data.demo import demo_scenes
-from rszoo.data.folders import folder_name, is_clutter, open_folder, open_pattern, open_zip
-from rszoo.data.hub_format import open_hub_format
+from rszoo.data.folders import folder_name, open_folder, open_pattern, open_zip
+from rszoo.data.hub_format import holds_parquet_images, open_hub_format
 from rszoo.data.label_table import open_label_table
 from rszoo.data.scenes import SceneSet
 from rszoo.errors import RszooError
@@ -54,8 +54,7 @@ def open_scenes(data: str | Path) -> SceneSet:
     """
     text, path = str(data), Path(data).expanduser()
     if path.is_dir():
-        parquet = (file for depth in range(3) for file in path.glob("*/" * depth + "*.parquet"))
-        if any(not is_clutter(file.name) for file in parquet):
+        if holds_parquet_images(path):
             return open_hub_format(str(path.resolve()), folder_name(path))
         return open_folder(path)
     if path.is_file():

@@ -115,16 +115,24 @@ def _arrange(
     holders = {file[:-1] for file in files}
     above = {holder[:depth] for holder in holders for depth in range(len(holder))}
     split_depth = _split_depth(where, holders - above)
+    # Unpacking an archive for each part leaves train/train/.
+    doubled = split_depth is not None and all(
+        _part_at(leaf, split_depth + 1) == _part_at(leaf, split_depth) for leaf in holders - above
+    )
 
     def without_split(folder: Steps) -> Steps:
-        return folder if split_depth is None else folder[:split_depth] + folder[split_depth + 1 :]
+        if split_depth is None:
+            return folder
+        return folder[:split_depth] + folder[split_depth + 1 + doubled :]
 
     leaves = {without_split(folder) for folder in holders - above} - {()}
     if not leaves:
         raise RszooError(f"{where} has images but no class folders. Put each class in a folder of its own.")
     wrapper = tuple(os.path.commonprefix([leaf[:-1] for leaf in leaves]))  # noqa: RUF071 (of tuples)
     depth = len(wrapper)
-    _refuse_nested_classes(where, [leaf[depth:] for leaf in leaves], depth + (split_depth is not None))
+    _refuse_nested_classes(
+        where, [leaf[depth:] for leaf in leaves], depth + (split_depth is not None) + doubled
+    )
 
     def class_of(folder: Steps) -> str | None:
         in_part = split_depth is None or _part_at(folder, split_depth) is not None
@@ -167,11 +175,13 @@ def _split_depth(where: str, leaves: set[Steps]) -> int | None:
 
 
 def _refuse_nested_classes(where: str, leaves: Sequence[Steps], depth: int) -> None:
-    """Folders in folders may be subclasses or mere batches. If their names repeat, they are batches."""
-    outer, inner = ({leaf[level] for leaf in leaves if len(leaf) > level} for level in (0, 1))
-    if all(len(leaf) == 2 for leaf in leaves) and len(outer) < len(inner) == len(leaves):
+    """Folders in a would-be class may be batches of it, subclasses, or the classes under a wrapper."""
+    outer, inner = ({leaf[:level] for leaf in leaves if len(leaf) >= level} for level in (1, 2))
+    if len({folder[0] for folder in inner}) < len(inner):
         pattern = where.rstrip("/") + "/*" * (depth + 1)
         raise RszooError(
-            f"{where} has {len(outer)} folders with {len(inner)} folders inside, and either could be the "
-            f"classes. Give the data, in quotes, as '{pattern}' for the outer or '{pattern}/*' for the inner."
+            f"{where} has folders ({first_few(sorted(f[0] for f in outer), 3)}) with folders inside "
+            f"({first_few(sorted({f[1] for f in inner}), 3)}), and either could be the classes. "
+            f"Give the data, in quotes, as '{pattern}' for the outer or '{pattern}/*' for the inner. "
+            "If the outer ones are splits, name them train, val and test."
         )

@@ -10,6 +10,20 @@ from rszoo.progress import note
 _LABEL_NAMES = ("label", "labels", "class", "category")
 
 
+def holds_parquet_images(folder: Path) -> bool:
+    """Whether a parquet file near the top has a column of files. One of mere metadata does not count."""
+    for file in (file for depth in range(3) for file in folder.glob("*/" * depth + "[!.]*.parquet")):
+        import pyarrow.parquet
+
+        try:
+            schema = pyarrow.parquet.read_schema(file)
+        except pyarrow.ArrowInvalid as error:
+            raise RszooError(f"{file} is not a parquet file, or is cut short.") from error
+        if any("binary" in str(column) for column in schema.types):
+            return True
+    return False
+
+
 def open_hub_format(source: str, name: str, label_column: str | None = None) -> SceneSet:
     """Open `source`, a repository or a folder, with `datasets`. Images stay on disk until they are read."""
     import datasets

@@ -23,14 +23,20 @@ class Picture:
     pixels: np.ndarray  # (height, width, bands), in the stored type
     alpha: bool = False  # whether the file tags its last band as transparency
     band_names: tuple[str, ...] | None = None
+    from_gdal: bool = False
 
     @property
     def masked(self) -> bool:
-        """Whether the last band really is transparency. GDAL tags any fourth 8-bit band so, infrared too."""
+        """Whether the last band is tagged as transparency and looks it: nearly all clear or solid."""
         if not self.alpha:
             return False
         last = self.pixels[..., -1]
         return bool(((last == 0) | (last == last.max())).mean() > 0.75)
+
+    @property
+    def maskable(self) -> bool:
+        """Whether an RGB model may take it for transparency. GDAL tags any fourth 8-bit band so."""
+        return (self.alpha and not self.from_gdal) or self.masked
 
     def visible(self) -> np.ndarray:
         """The bands before the last, dimmed by it: what a viewer shows on black."""
@@ -112,4 +118,4 @@ def _read_raster(content: bytes, name: str, driver: str) -> Picture:
         alpha = raster.colorinterp[-1] == rasterio.enums.ColorInterp.alpha and pixels.dtype.kind == "u"
         if pixels.dtype == np.uint8 and raster.count == 1 + alpha:  # grey, read as Pillow's branch reads it
             return Picture(pixels[..., [0, 0, 0, 1][: 3 + alpha]], alpha)
-        return Picture(pixels, alpha, raster.descriptions if all(raster.descriptions) else None)
+        return Picture(pixels, alpha, raster.descriptions if all(raster.descriptions) else None, True)

@@ -30,7 +30,7 @@ class Reader:
 
     def __call__(self, picture: Picture, name: str) -> np.ndarray:
         """(size, size, bands)."""
-        pixels = np.array(self._values(self._bands(picture, name), name), self.dtype, order="C")
+        pixels = self.at_full_size(picture, name)
         size = (self.preprocessing.size,) * 2
         if pixels.shape[:2] == size:
             return pixels
@@ -38,6 +38,9 @@ class Reader:
         return (
             functional.interpolate(image, size, mode="bilinear", antialias=True)[0].permute(1, 2, 0).numpy()
         )
+
+    def at_full_size(self, picture: Picture, name: str) -> np.ndarray:
+        return np.array(self._values(self._bands(picture, name), name), self.dtype, order="C")
 
     def images(self, scenes: SceneSet, indices: Iterable[int]) -> Iterator[np.ndarray]:
         return threaded(lambda index: self(scenes.picture(index), scenes.names[index]), map(int, indices))
@@ -66,7 +69,7 @@ class Reader:
             return pixels[..., [picture.band_names.index(band) for band in names]]
         if count == wanted:
             return pixels
-        if count == wanted + 1 and picture.masked:
+        if count == wanted + 1 and picture.maskable:
             return picture.visible()
         advice = (
             f"Choose {wanted} with --bands, counting from 1." if count > wanted else "--bands can repeat one."

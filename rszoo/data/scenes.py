@@ -9,12 +9,14 @@ import numpy as np
 
 from rszoo.data.images import Picture, decode
 from rszoo.errors import RszooError, first_few
+from rszoo.progress import note
 
 PARTS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W_])|(?<=\d)[\s_-]+(?=[^\W\d_])")
 TURNS = 8  # four rotations, each with its mirror image
 
 
@@ -57,7 +59,8 @@ class SceneSet:
 
 
 def _spelling(name: str) -> str:
-    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name)).casefold()
+    """Separators count only where they carry meaning: at an end, as in -1, or between digits."""
+    return _SEPARATORS.sub("", unicodedata.normalize("NFC", name)).casefold()
 
 
 def find_class(name: str, known: Sequence[str]) -> int | None:
@@ -103,6 +106,8 @@ def collect(
             known.append(spelling)
         spelled[spelling] = spelling if index is None else known[index]
     known.sort()
+    if merged := [f"{spelling!r} as {kept!r}" for spelling, kept in spelled.items() if spelling != kept]:
+        note(f"{name}: taking {first_few(merged)}.")
     position = {spelling: known.index(kept) for spelling, kept in spelled.items()}
     labels = np.array([position[spelling] for spelling in classes])
     empty = tuple(sorted({spelling for spelling in declared if find_class(spelling, known) is None}))

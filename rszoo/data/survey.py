@@ -1,7 +1,6 @@
 """One pass over a data set that reads every image, before any long work. It is cached by content."""
 
 import hashlib
-import json
 from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,7 +18,14 @@ _VERSION = 1  # raise it when decoding or fingerprints change
 _FACTS = np.dtype(
     [
         *((name, "<i4") for name in ("height", "width", "bands")),
-        *(("masked", "?"), ("dtype", "S8"), ("low", "<f8"), ("high", "<f8"), ("print", FINGERPRINT)),
+        *(
+            ("masked", "?"),
+            ("maskable", "?"),
+            ("dtype", "S8"),
+            ("low", "<f8"),
+            ("high", "<f8"),
+            ("print", FINGERPRINT),
+        ),
     ]
 )
 
@@ -46,13 +52,12 @@ class Survey:
         return int(np.median(np.maximum(self.facts["height"], self.facts["width"])))
 
     def kinds(self) -> list["Kind"]:
-        """Each image's bands and type. A last band is data if it is so in most images that have one."""
+        """Each image's bands and type. A last band tagged alpha is data if it looks so in most images."""
         facts = self.facts
-        unmasked = Counter(facts["bands"][~facts["masked"]].tolist())
-        masked = Counter(facts["bands"][facts["masked"]].tolist())
+        solid = Counter(facts["bands"][~facts["masked"]].tolist())
         return [
-            Kind(bands - (is_masked and masked[bands] >= unmasked[bands]), dtype.decode())
-            for bands, is_masked, dtype in facts[["bands", "masked", "dtype"]].tolist()
+            Kind(bands - (maskable and 2 * solid[bands] <= len(facts)), dtype.decode())
+            for bands, maskable, dtype in facts[["bands", "maskable", "dtype"]].tolist()
         ]
 
     def kind(self, scenes: SceneSet) -> "Kind":
@@ -89,17 +94,18 @@ def survey(scenes: SceneSet) -> Survey:
 
     contents = list(threaded(content, range(len(scenes))))
     labelled = sorted(zip(contents, (scenes.class_names[label] for label in scenes.labels), strict=True))
-    path = cache_dir("surveys") / f"{digest(_VERSION, contents, list(scenes.names))}.npz"
-    if not path.exists():
-        facts, problems = _inspect(scenes)
-        groups = -1 - np.arange(len(scenes))
-        if (readable := facts["bands"] > 0).any():
-            groups[readable] = group_copies(facts["print"][readable])
+    path = cache_dir("surveys") / f"{digest(_VERSION, _FACTS, contents)}.npz"
+    if path.exists():
+        with np.load(path) as stored:
+            return Survey(contents, stored["facts"], stored["groups"], [], digest(labelled))
+    facts, problems = _inspect(scenes)
+    groups = -1 - np.arange(len(scenes))
+    if (readable := facts["bands"] > 0).any():
+        groups[readable] = group_copies(facts["print"][readable])
+    if not problems:  # a failure may pass, as when a network disk was away
         with atomic(path) as partial:
-            np.savez(partial, facts=facts, groups=groups, problems=json.dumps(problems))
-    with np.load(path) as stored:
-        problems = json.loads(stored["problems"].item())
-        return Survey(contents, stored["facts"], stored["groups"], problems, digest(labelled))
+            np.savez(partial, facts=facts, groups=groups)
+    return Survey(contents, facts, groups, problems, digest(labelled))
 
 
 def _inspect(scenes: SceneSet) -> tuple[np.ndarray, list[str]]:
@@ -112,7 +118,15 @@ def _inspect(scenes: SceneSet) -> tuple[np.ndarray, list[str]]:
             return f"{scenes.names[index]} cannot be read: {error.strerror}."
         stored, masked = picture.pixels, picture.masked
         pixels = picture.visible() if masked else stored
-        return (*stored.shape, masked, stored.dtype.name, pixels.min(), pixels.max(), fingerprint(pixels))
+        return (
+            *stored.shape,
+            masked,
+            picture.maskable,
+            stored.dtype.name,
+            pixels.min(),
+            pixels.max(),
+            fingerprint(pixels),
+        )
 
     facts, problems = np.zeros(len(scenes), _FACTS), []
     with progress(f"Reading {scenes.name}", len(scenes)) as advance:

@@ -11,6 +11,7 @@ from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.utils import gather_object
 from torch import Tensor, nn
 
+from rszoo.errors import RszooError
 from rszoo.hardware import PRECISIONS, pick_device, pick_precision
 
 Result = TypeVar("Result")
@@ -28,6 +29,12 @@ class Engine:
         chosen, accelerator = pick_device(device), None
         # Accelerate's state is fixed for the life of a process, so a lone one keeps its freedom without it.
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            local = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+            if chosen.type == "cuda" and local > torch.cuda.device_count():
+                raise RszooError(
+                    f"{local} processes need a GPU each, and this machine has {torch.cuda.device_count()}. "
+                    "Start fewer, or give --device cpu."
+                )
             # One process's share of a benchmark can outlast another's by days.
             patience = InitProcessGroupKwargs(timeout=datetime.timedelta(days=14))
             accelerator = Accelerator(cpu=chosen.type == "cpu", kwargs_handlers=[patience])

@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 
 from rszoo.data.catalogue import open_scenes
+from rszoo.data.fingerprints import fingerprint, has_copy_in, unpack
 from rszoo.data.reading import Reader
 from rszoo.data.scenes import SceneSet, labels_for
 from rszoo.data.splits import Split, scored_part
-from rszoo.data.survey import survey
+from rszoo.data.survey import Survey, survey
+from rszoo.data.threads import threaded
 from rszoo.errors import RszooError, unknown
-from rszoo.files import read_json
+from rszoo.files import digest, read_json
 from rszoo.hardware import describe_device
 from rszoo.models.factory import create_model, resolve, short_name
 from rszoo.training import run_folder
 from rszoo.training.engine import Engine
+from rszoo.training.features import weights_digest
 from rszoo.training.reporting import UNKNOWN_HISTORY, report
 from rszoo.training.scoring import VIEWS, probabilities
 from rszoo.weights.description import describe
@@ -67,7 +70,9 @@ def evaluate(
     labels_for(scenes, indices, description.class_names)
     found = survey(scenes)
     found.require_readable()
-    split = Split(indices[:0], indices).unseen_by(description.trained_on, found)
+    reader = Reader(description.preprocessing, bands, scale)
+    _refuse_far_smaller_values(reader, found, scenes.name)
+    split = _unseen(scenes, indices, found, reader, description.trained_on)
     facts = {
         "model": short_name(source),
         "data": scenes.name + " (synthetic)" * scenes.synthetic,
@@ -76,11 +81,11 @@ def evaluate(
         "image_size": description.preprocessing.size,
         "test_images": len(split.test),
         "left_out": len(split.left_out),
+        "inputs_digest": digest(weights_digest(network, with_head=True), found.fingerprint, bands, scale),
     }
     if folder is not None:
         _refuse_another_report(folder, facts)
 
-    reader = Reader(description.preprocessing, bands, scale)
     answers, facts["precision"] = probabilities(network, reader, scenes, split.test, engine, tta)
     facts |= {
         "hardware": describe_device(engine.device),
@@ -98,6 +103,29 @@ def _choose(scenes: SceneSet, part: str | None) -> tuple[np.ndarray, str]:
     if not len(indices := scenes.part(part)):
         raise unknown(f"part of {scenes.name}", part, ["all", *sorted(set(scenes.parts.tolist()) - {""})])
     return indices, part
+
+
+def _unseen(scenes: SceneSet, indices: np.ndarray, found: Survey, reader: Reader, trained_on: str) -> Split:
+    """A training image may come back with more bands, so what the model will see is looked up too."""
+    split = Split(indices[:0], indices).unseen_by(trained_on, found)
+    if trained_on and (reader.bands or reader.preprocessing.band_names):
+        rest, seen = split.test.tolist(), np.zeros(len(scenes), bool)
+        prints = threaded(
+            lambda i: fingerprint(reader.at_full_size(scenes.picture(i), scenes.names[i])), rest
+        )
+        seen[rest] = has_copy_in(np.stack(list(prints)), unpack(trained_on))
+        split = split.leaving_out(seen)
+    return split
+
+
+def _refuse_far_smaller_values(reader: Reader, found: Survey, name: str) -> None:
+    """One image may be dark, but a whole set that is a hundred times darker is on another scale."""
+    (low, high), largest = reader.preprocessing.value_range, found.facts["high"].max()
+    if reader.scale is None and 0 < largest < high / 100:
+        raise RszooError(
+            f"{name} holds values up to {largest:g}, but the model takes {low:g} to {high:g}. "
+            "Give the factor between them with --scale."
+        )
 
 
 def _refuse_another_report(folder: Path, facts: dict[str, Any]) -> None:

@@ -33,9 +33,9 @@ class Headless(nn.Module):
         return self.model.forward_head(self.model.forward_features(images), pre_logits=True).flatten(1)
 
 
-def body_digest(model: Any) -> str:
-    """A hash of the architecture and of every tensor outside the classifier."""
-    head = model.get_classifier()
+def weights_digest(model: Any, with_head: bool = False) -> str:
+    """A hash of the architecture and of every tensor, by default but for the classifier's."""
+    head = () if with_head else model.get_classifier()
     heads = head if isinstance(head, tuple | list) else [head]
     skipped = tuple(f"{name}." for name, module in model.named_modules() if module in heads)
     hashed = hashlib.sha256(model.pretrained_cfg["architecture"].encode())
@@ -69,7 +69,7 @@ def extract(
     """Every image's features, (images, width) in float32 on the CPU, and the precision that made them."""
     body_args = {key: value for key, value in model_args.items() if key != "classifier"}
     setting = (body_args, asdict(preprocessing), engine.precision, engine.requested_precision, versions())
-    folder = cache_dir("features", digest(body_digest(model), setting))
+    folder = cache_dir("features", digest(weights_digest(model), setting))
     chunks = [range(start, min(start + _CHUNK, len(scenes))) for start in range(0, len(scenes), _CHUNK)]
     files = {
         c: folder / f"{digest(survey.contents[c.start : c.stop])}.safetensors" for c in engine.share(chunks)

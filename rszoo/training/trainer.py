@@ -20,7 +20,7 @@ from rszoo.models.factory import create_model, resolve
 from rszoo.progress import note
 from rszoo.training.blueprint import Blueprint
 from rszoo.training.engine import Engine
-from rszoo.training.features import body_digest
+from rszoo.training.features import weights_digest
 from rszoo.training.heads import head_layers
 from rszoo.training.loop import History, Loop, Teacher
 from rszoo.training.probe import Probe
@@ -51,10 +51,12 @@ class Trainer:
     @functools.cached_property
     def identity(self) -> str:
         """Changes with anything but the split and the seed that can change a result."""
-        blueprint, teacher = self.blueprint, self.blueprint.recipe.teacher
+        blueprint, name = self.blueprint, self.blueprint.recipe.teacher
+        teacher = create_model(name, pretrained=True) if name else None
+        taught = None if teacher is None else describe(teacher)
         return digest(
-            body_digest(self.start) if blueprint.pretrained else blueprint.source,
-            teacher and body_digest(create_model(teacher, pretrained=True)),
+            (weights_digest(self.start), describe(self.start)) if blueprint.pretrained else blueprint.source,
+            taught and (weights_digest(teacher, with_head=bool(taught.trained_on)), taught),
             blueprint.arguments,
             blueprint.recipe.settings(),
             blueprint.survey.fingerprint,

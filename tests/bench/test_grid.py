@@ -101,6 +101,16 @@ def test_leaked_synthetic_and_unknown_weights_are_never_ranked(backbone, tints, 
     assert (board["groups"], len(board["unranked"]), board["synthetic_left_out"]) == ([], 3, 1)
 
 
+def test_namesakes_with_other_training_images_get_records_of_their_own(backbone, tints, tmp_path):
+    folders = [tmp_path / str(seed) / "model" for seed in (1, 2)]
+    for seed, folder in enumerate(folders, 1):
+        rszoo.train(backbone, tints, folder, recipe="probe", train_ratio=0.3, seed=seed)
+    first, second = rszoo.benchmark(folders, tints, train_ratio=0.3, repeats=1, out=tmp_path / "out")[
+        "results"
+    ]
+    assert first["runs"][0]["split"] != second["runs"][0]["split"]
+
+
 def test_a_data_sets_own_split_is_used_once(backbone, tmp_path):
     class_folders(tmp_path / "data/train", 4)
     class_folders(tmp_path / "data/test", 1, seed=1)

@@ -70,10 +70,37 @@ def test_nested_classes_ask_which_level(tmp_path):
     assert open_scenes(f"{tmp_path}/*/*").class_names == ("lake", "oak", "pine", "sea")
 
 
-def test_repeated_inner_folders_are_batches(tmp_path):
-    for name in ("water", "wood"):
-        class_folders(tmp_path / name, 1, classes=("2019", "2020"))
-    assert open_scenes(tmp_path).class_names == ("water", "wood")
+@pytest.mark.parametrize("outer", [("train_set", "test_set"), ("Images",)])
+def test_folders_that_may_be_splits_or_wrappers_are_not_taken_for_classes(tmp_path, outer):
+    for name in outer:
+        class_folders(tmp_path / name, 1)
+    write(tmp_path / "docs" / "figure.png", texture(0))
+    with pytest.raises(RszooError, match="either could be the classes"):
+        open_scenes(tmp_path)
+
+
+def test_doubled_parts_single_inner_folders_and_parquet_metadata(tmp_path):
+    import pyarrow.parquet
+
+    for part in ("train", "test"):
+        for name in ("-1", "1"):
+            write(tmp_path / part / part / name / "images" / "a.png", texture(0))
+    pyarrow.parquet.write_table(pyarrow.table({"note": ["a"]}), tmp_path / "metadata.parquet")
+    scenes = open_scenes(tmp_path)
+    assert (scenes.class_names, len(scenes.part("test"))) == (("-1", "1"), 2)
+
+
+def test_a_varying_alpha_band_is_data_only_if_most_images_have_one(tmp_path):
+    def soft(seed):
+        return np.dstack([texture(seed), texture(seed + 1)[..., 0]])
+
+    write(class_folders(tmp_path / "rgb", 2) / "red/soft.png", soft(0))
+    for seed in range(4):
+        write(tmp_path / "nir" / str(seed % 2) / f"{seed}.png", soft(seed))
+    assert [rszoo.check(tmp_path / name)["bands"] for name in ("rgb", "nir")] == [
+        {"3-band uint8": 7},
+        {"4-band uint8": 4},
+    ]
 
 
 def test_an_archive_that_leads_out_is_refused(tmp_path):

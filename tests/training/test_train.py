@@ -101,6 +101,16 @@ def test_evaluate_takes_bands_and_a_scale(trained, tmp_path, cli):
     assert json.loads(cli(*command, "--bands", "3,2,1", "--scale", 0.025).out)["oa"] == 1
 
 
+def test_training_images_are_recognised_among_more_bands(trained, tmp_path):
+    def encode(pixels):
+        return geotiff(np.dstack([pixels, texture(int(pixels.sum()))]))
+
+    data = class_folders(tmp_path / "data", encode=encode)
+    assert rszoo.evaluate(trained[0], data, tmp_path / "report", bands=[1, 2, 3])["left_out"] == 24
+    with pytest.raises(RszooError, match="another run"):
+        rszoo.evaluate(trained[0], data, tmp_path / "report", bands=[1, 2, 3], scale=1.01)
+
+
 def test_multiband_statistics_come_from_the_training_part(backbone, tmp_path):
     def deep(offset):
         return lambda pixels: geotiff(
