@@ -28,6 +28,8 @@ from rszoo.training.recipes import get_recipe
 from rszoo.training.scoring import probabilities
 from rszoo.weights.description import Description, describe
 
+_WIDE_HEAD = 8192  # inputs. A head on covariances learns too slowly by gradients, so it starts from a probe.
+
 
 @dataclass(frozen=True, eq=False)
 class Trained:
@@ -93,7 +95,8 @@ class Trainer:
             )
             known = description.history_known and taught.description.history_known
             description = replace(description, trained_on=fingerprints.pack(seen), history_known=known)
-        if recipe.probe:
+        wide = any(layer.weight[0].numel() > _WIDE_HEAD for layer in head_layers(model))
+        if recipe.probe or (wide and blueprint.pretrained):
             Probe(blueprint, model, self.engine).fit(description.preprocessing, split.train, seed)
         elif blueprint.pretrained:
             for layer in head_layers(
