@@ -8,10 +8,12 @@ from torch import Tensor
 
 from rszoo.errors import RszooError
 from rszoo.ops import attention_forms
-from rszoo.ops.backends import check_maps, compute_dtype, empty_map, new_sums, resolve
+from rszoo.ops.backends import check_maps, compute_dtype, empty_map, needs_gradient, new_sums, resolve
 from rszoo.ops.dispatch import dispatch, register
 
-CACHED = 2**20  # elements; up to here, working in pieces costs more in calls than it saves in memory traffic
+# Elements. Up to here, working in pieces costs more in calls than it saves in memory traffic. A backward pass
+# saves much more, so pieces pay sooner with one.
+CACHED, CACHED_FORWARD = 2**20, 2**23
 
 
 def cbam(
@@ -30,7 +32,11 @@ def cbam(
     backend = resolve(backend)
     if backend != "portable":
         _check(x, w_reduce, w_expand, w_spatial)
-    if backend in ("reference", "portable") or x.numel() == 0 or (backend == "auto" and _is_cheap(x)):
+    if (
+        backend in ("reference", "portable")
+        or x.numel() == 0
+        or (backend == "auto" and _is_cheap(x, w_reduce))
+    ):
         dtype = compute_dtype(x)
         return reference(x, w_reduce.to(dtype), w_expand.to(dtype), w_spatial.to(dtype), scale).to(x.dtype)
     return torch.ops.rszoo.cbam(x, w_reduce, w_expand, w_spatial, scale, backend)[0]
@@ -45,9 +51,10 @@ def reference(x: Tensor, w_reduce: Tensor, w_expand: Tensor, w_spatial: Tensor, 
     return x * (scale * torch.sigmoid(F.conv2d(pooled, w_spatial, padding=w_spatial.shape[-1] // 2)))
 
 
-def _is_cheap(x: Tensor) -> bool:
+def _is_cheap(x: Tensor, weight: Tensor) -> bool:
     """Whether a CPU does best with the reference: the compiler fuses it, or the batch fits in cache."""
-    return x.is_cpu and (torch.compiler.is_compiling() or x.numel() <= CACHED)
+    limit = CACHED if needs_gradient(x, weight) else CACHED_FORWARD
+    return x.is_cpu and (torch.compiler.is_compiling() or x.numel() <= limit)
 
 
 def _check(x: Tensor, *weights: Tensor) -> None:

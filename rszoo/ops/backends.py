@@ -45,6 +45,10 @@ def compute_dtype(x: Tensor) -> torch.dtype:
     return x.dtype
 
 
+def needs_gradient(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
 def no_autocast(x: Tensor) -> contextlib.AbstractContextManager:
     device = x.device.type
     return contextlib.nullcontext() if device == "meta" else torch.autocast(device, enabled=False)

@@ -10,8 +10,19 @@ from torch.nn.grad import conv2d_weight
 
 from rszoo.errors import RszooError
 from rszoo.ops import dilated_forms
-from rszoo.ops.backends import check_maps, compute_dtype, empty_map, new_sums, no_autocast, resolve, widened
+from rszoo.ops.backends import (
+    check_maps,
+    compute_dtype,
+    empty_map,
+    needs_gradient,
+    new_sums,
+    no_autocast,
+    resolve,
+    widened,
+)
 from rszoo.ops.dispatch import dispatch, register
+
+SMALL = 2**17  # elements; up to here, passing through a registered op is a good part of a CPU's time
 
 
 def parallel_dilated_conv(
@@ -27,6 +38,9 @@ def parallel_dilated_conv(
     dtype = compute_dtype(x)
     if backend in ("reference", "portable") or x.numel() == 0:
         return reference(x, weight.to(dtype), dilations)
+    eager_cpu = backend == "auto" and x.is_cpu and not torch.compiler.is_compiling()
+    if eager_cpu and x.numel() <= SMALL and not needs_gradient(x, weight):
+        return _map(x.to(dtype), weight, list(dilations), backend)
     return torch.ops.rszoo.dilated(x.to(dtype), weight, list(dilations), backend)
 
 
