@@ -9,6 +9,7 @@ from tests.ops.agreement import LAYOUTS, TOLERANCES, assert_agrees, cbam_weights
 @pytest.fixture(autouse=True)
 def _fast_path_at_any_size(monkeypatch):
     monkeypatch.setattr(attention, "CACHED", 0)
+    monkeypatch.setattr(attention, "CACHED_FORWARD", 0)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
