@@ -47,5 +47,5 @@ def scene_scores(report: dict[str, Any]) -> str:
             f"{report['left_out']:,} more were left out: the weights were trained on them or on copies."
         )
     if "oob_error" in report:
-        lines.append(f"Out-of-bag error {report['oob_error']:.2%}.")
+        lines.append(f"Out-of-bag error {report['oob_error']:.2%}, which is optimistic: judge by the OA.")
     return "\n".join(filter(None, [*lines, report["note"]]))
