@@ -21,7 +21,7 @@ class Network(nn.Module):
 
 @pytest.mark.parametrize("compiler", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
 def test_compiles_to_one_graph_with_gradients(compiler, monkeypatch):
-    monkeypatch.setattr(attention, "_is_cheap", lambda x: False)  # as on a GPU
+    monkeypatch.setattr(attention, "_is_cheap", lambda *_: False)  # as on a GPU
     network = Network()
     compiled = torch.compile(network, fullgraph=True, backend=compiler)
     for shape in [(2, 16, 3, 4), (3, 16, 3, 4)]:  # the second makes the batch dynamic
