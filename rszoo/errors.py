@@ -1,7 +1,7 @@
 """The error for a user's mistake, and help in wording it."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class RszooError(ValueError):
@@ -22,3 +22,9 @@ def first_few(items: Iterable[object], limit: int = 5) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest
+
+
+def misfit(missing: Collection[str], unexpected: Collection[str]) -> str:
+    """The keys by which weights do not fit a model, for a message. Empty if they fit."""
+    faults = {"missing": missing, "unexpected": unexpected}
+    return "; ".join(f"{kind} {first_few(keys)}" for kind, keys in faults.items() if keys)

@@ -147,11 +147,10 @@ class _Grid:
         # are then measured by one, while the others are idle.
         rounds = [[job] for job in jobs] if self.engine.processes == 1 else [jobs]
         records = [record for some in rounds for record in self._round(some)]
-        failures = list({str(failure): failure for failure in self.engine.gather(self.failures)}.values())
-        self.failures = failures
+        self.failures = list({str(each): each for each in self.engine.gather(self.failures)}.values())
         if not records:
             raise RszooError("\n".join(self._messages()))
-        return {"results": [record.model_dump(mode="json") for record in records], "failures": failures}
+        return {"results": [record.model_dump(mode="json") for record in records], "failures": self.failures}
 
     def _messages(self) -> list[str]:
         return list(dict.fromkeys(failure["error"] for failure in self.failures))

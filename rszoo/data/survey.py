@@ -17,15 +17,15 @@ from rszoo.progress import progress
 _VERSION = 1  # raise it when decoding or fingerprints change
 _FACTS = np.dtype(
     [
-        *((name, "<i4") for name in ("height", "width", "bands")),
-        *(
-            ("masked", "?"),
-            ("maskable", "?"),
-            ("dtype", "S8"),
-            ("low", "<f8"),
-            ("high", "<f8"),
-            ("print", FINGERPRINT),
-        ),
+        ("height", "<i4"),
+        ("width", "<i4"),
+        ("bands", "<i4"),
+        ("masked", "?"),
+        ("maskable", "?"),
+        ("dtype", "S8"),
+        ("low", "<f8"),
+        ("high", "<f8"),
+        ("print", FINGERPRINT),
     ]
 )
 

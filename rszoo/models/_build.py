@@ -19,7 +19,7 @@ from timm.models._features import FeatureGetterNet
 from timm.models._hub import check_cached_file, download_cached_file
 from torch import Tensor, nn
 
-from rszoo.errors import RszooError, first_few, unknown
+from rszoo.errors import RszooError, misfit, unknown
 
 State = dict[str, Tensor]
 Prefixes = Mapping[str, str | None]
@@ -65,9 +65,8 @@ def _checked(
         kept = _renamed(tensors, head)
         return {key for key in kept if not key.endswith("num_batches_tracked")}
 
-    faults = {"missing": body(fresh) - body(state), "unexpected": body(state) - body(fresh)}
-    if any(faults.values()):
-        listed = "; ".join(f"{kind} {first_few(sorted(keys))}" for kind, keys in faults.items() if keys)
+    wanted, given = body(fresh), body(state)
+    if listed := misfit(sorted(wanted - given), sorted(given - wanted)):
         raise RszooError(f"The weights do not fit {config['architecture']}: {listed}.")
     return state if model.num_classes == config["num_classes"] else _renamed(state, head)
 

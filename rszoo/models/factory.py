@@ -11,7 +11,7 @@ from timm.models._hub import hf_split, load_state_dict_from_path
 from torch import Tensor, nn
 
 from rszoo import hub
-from rszoo.errors import RszooError, first_few, unknown
+from rszoo.errors import RszooError, first_few, misfit, unknown
 from rszoo.files import read_json
 from rszoo.weights.description import describe
 from rszoo.weights.folder import CONFIG, WEIGHTS, read_description
@@ -131,10 +131,7 @@ def _load_saved(source: str, **changes: Any) -> nn.Module:
 
 
 def _load_strictly(model: nn.Module, state: dict[str, Tensor], where: str) -> None:
-    missing, unexpected = model.load_state_dict(state, strict=False)
-    if missing or unexpected:
-        faults = {"missing": missing, "unexpected": unexpected}
-        listed = "; ".join(f"{kind} {first_few(keys)}" for kind, keys in faults.items() if keys)
+    if listed := misfit(*model.load_state_dict(state, strict=False)):
         raise RszooError(f"The weights in {where} do not fit their architecture: {listed}.")
 
 

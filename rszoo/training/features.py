@@ -18,6 +18,7 @@ from rszoo.files import atomic, cache_dir, digest
 from rszoo.hardware import versions
 from rszoo.progress import progress
 from rszoo.training.engine import Engine
+from rszoo.training.heads import classifiers
 from rszoo.training.scoring import batch_size_for, tuned
 from rszoo.weights.description import Preprocessing
 
@@ -35,8 +36,7 @@ class Headless(nn.Module):
 
 def weights_digest(model: Any, with_head: bool = False) -> str:
     """A hash of the architecture and of every tensor, by default but for the classifier's."""
-    head = () if with_head else model.get_classifier()
-    heads = head if isinstance(head, tuple | list) else [head]
+    heads = [] if with_head else classifiers(model)
     skipped = tuple(f"{name}." for name, module in model.named_modules() if module in heads)
     hashed = hashlib.sha256(model.pretrained_cfg["architecture"].encode())
     for key, tensor in model.state_dict().items():

@@ -8,10 +8,15 @@ import torch
 from torch import Tensor, nn
 
 
-def head_layers(model: Any) -> list[nn.Linear | nn.Conv2d]:
-    """The layer that puts out the classes. Distilled transformers have two, and average them."""
+def classifiers(model: Any) -> list[nn.Module]:
+    """Most models have one. Distilled transformers have two, and average them."""
     classifier = model.get_classifier()
-    heads = classifier if isinstance(classifier, tuple | list) else [classifier]
+    return list(classifier) if isinstance(classifier, tuple | list) else [classifier]
+
+
+def head_layers(model: Any) -> list[nn.Linear | nn.Conv2d]:
+    """The layer of each classifier that puts out the classes."""
+    heads = classifiers(model)
     layers = ([m for m in head.modules() if isinstance(m, nn.Linear | nn.Conv2d)] for head in heads)
     return [found[-1] for found in layers if found]
 
