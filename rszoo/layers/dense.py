@@ -1,12 +1,15 @@
 """DenseNet's block and transition, with timm's weights and results but fewer passes over memory."""
 
+from typing import Any
+
 import torch
 from timm.layers import BatchNormAct2d
 from timm.models import densenet
 from torch import Tensor, nn
 
+from rszoo import ops
 from rszoo.layers.norms import scale_and_shift
-from rszoo.ops.backends import resolve
+from rszoo.ops.backends import resolve, widened
 
 
 def _normalized(norm: nn.Module, x: Tensor) -> Tensor:
@@ -42,6 +45,33 @@ class DenseBlock(densenet.DenseBlock):
             buffer[:, filled : filled + new.shape[1]] = new
             filled += new.shape[1]
         return buffer
+
+
+class FusedDenseBlock(nn.Module):
+    """A block whose second batch norms have been folded, as one call of `ops.dense_block`."""
+
+    def __init__(self, block: densenet.DenseBlock, tiling: str) -> None:
+        super().__init__()
+        self.tiling, self.layers = tiling, nn.ModuleList()
+        layer: Any
+        for layer in block.values():
+            reduce, expand = layer.conv1, layer.conv2.weight.contiguous(memory_format=torch.channels_last)
+            weights = (*scale_and_shift(layer.norm1), reduce.weight.flatten(1), widened(reduce.bias), expand)
+            self.layers.append(held := nn.Module())
+            for name, tensor in zip(ops.DenseWeights._fields, weights, strict=True):
+                held.register_buffer(name, tensor.detach())
+
+    @staticmethod
+    def suits(block: nn.Module) -> bool:
+        layers: list[Any] = list(block.children())
+        return type(block) is DenseBlock and all(
+            type(layer.norm1) is BatchNormAct2d and type(layer.norm1.act) is type(layer.norm2) is nn.ReLU
+            for layer in layers
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        layers = [[getattr(held, name) for name in ops.DenseWeights._fields] for held in self.layers]
+        return ops.dense_block(x, layers, self.tiling)
 
 
 class Transition(densenet.DenseTransition):

@@ -25,6 +25,8 @@ def zeroed(layer: Layer) -> Layer:
 class CBAM(nn.Module):
     """A channel gate, then a spatial gate (Woo et al. 2018)."""
 
+    backend = "auto"
+
     def __init__(self, channels: int, reduction: int = 16) -> None:
         super().__init__()
         hidden, bound = max(1, channels // reduction), channels**-0.5
@@ -34,7 +36,7 @@ class CBAM(nn.Module):
         self.scale = 4.0  # two sigmoids at 1/2
 
     def forward(self, x: Tensor) -> Tensor:
-        return ops.cbam(x, self.w_reduce, self.w_expand, self.w_spatial, scale=self.scale)
+        return ops.cbam(x, self.w_reduce, self.w_expand, self.w_spatial, self.scale, self.backend)
 
     def spatial_gate(self, x: Tensor) -> Tensor:
         """Each place's weight, (B, 1, H, W). `explain` draws it for any layer with this method."""

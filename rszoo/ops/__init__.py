@@ -3,6 +3,15 @@
 from rszoo.ops.attention import cbam
 from rszoo.ops.backends import use_backend
 from rszoo.ops.covariance import log_covariance
+from rszoo.ops.dense import DenseWeights, dense_block
 from rszoo.ops.dilated import FixedDilatedConv, parallel_dilated_conv
 
-__all__ = ["FixedDilatedConv", "cbam", "log_covariance", "parallel_dilated_conv", "use_backend"]
+__all__ = [
+    "DenseWeights",
+    "FixedDilatedConv",
+    "cbam",
+    "dense_block",
+    "log_covariance",
+    "parallel_dilated_conv",
+    "use_backend",
+]

@@ -56,6 +56,8 @@ class FixedDilatedConv(nn.Module):
     On a CPU it keeps the matrices of the last small map size that it met: at most 16 KB a channel.
     """
 
+    backend = "auto"
+
     def __init__(self, weight: Tensor, dilations: Sequence[int] = (1, 2, 3)) -> None:
         super().__init__()
         self.weight = nn.Buffer(weight.detach().clone())
@@ -67,9 +69,9 @@ class FixedDilatedConv(nn.Module):
         return sum(matrix.nbytes for matrix in self._kept.values())
 
     def forward(self, x: Tensor) -> Tensor:
-        eager = resolve("auto") == "auto" and not torch.compiler.is_compiling() and not x.requires_grad
+        eager = resolve(self.backend) == "auto" and not torch.compiler.is_compiling() and not x.requires_grad
         if not (eager and x.is_cpu and x.shape[-2] * x.shape[-1] <= dilated_forms.MATRIX_PLACES):
-            return parallel_dilated_conv(x, self.weight, self.dilations)
+            return parallel_dilated_conv(x, self.weight, self.dilations, self.backend)
         _check(x, self.weight, self.dilations)
         out = empty_map(x, compute_dtype(x))
         key = (x.shape[2], x.shape[3], x.dtype)

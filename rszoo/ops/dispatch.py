@@ -46,7 +46,7 @@ def dispatch(kernel: str, plain: Callable, backend: str, inputs: tuple, outputs:
     if backend == "triton":
         _forced(kernel, x)(*inputs, *outputs)
         return
-    if kernel not in _failed and _suits_triton(x):
+    if kernel not in _failed and suits_triton(x):
         # Triton builds a variant for each shape, dtype and layout, so each is checked.
         variant = (kernel, x.device, *map(_signature, inputs))
         if variant in _passed:
@@ -89,6 +89,8 @@ def _fault(kernel: str, plain: Callable, inputs: tuple, outputs: Sequence[Tensor
 
 
 def _signature(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(map(_signature, value))
     return (value.dtype, value.shape, value.stride()) if isinstance(value, Tensor) else value
 
 
@@ -102,7 +104,8 @@ def _is_ampere_or_later(device: torch.device) -> bool:
     return not torch.version.hip and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
-def _suits_triton(x: Tensor) -> bool:
+def suits_triton(x: Tensor) -> bool:
+    """Whether `auto` tries a kernel on `x`."""
     return x.is_cuda and x.dtype in TOLERANCES and _has_triton() and _is_ampere_or_later(x.device)
 
 

@@ -7,8 +7,19 @@ import pytest
 import torch
 
 from rszoo import ops
-from rszoo_kernels import cbam, cbam_tiles, dilated
-from tests.ops.agreement import LAYOUTS, assert_agrees, cbam_weights, random_map, training_losses, with_ties
+from rszoo.ops.dense import TILINGS
+from rszoo_kernels import cbam, cbam_tiles, dense, dilated
+from tests.ops.agreement import (
+    LAYOUTS,
+    TOLERANCES,
+    assert_agrees,
+    cbam_weights,
+    dense_weights,
+    error,
+    random_map,
+    training_losses,
+    with_ties,
+)
 
 slow = pytest.mark.slow
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
@@ -34,6 +45,14 @@ def prove_conv(x, size=3, dilations=(1, 2), **options):
     return assert_agrees(
         conv, [x, torch.randn(x.shape[1], 1, size, size)], dilations, backend="triton", **options
     )
+
+
+def prove_dense(x, inner, growth, depth=2, tiling="large"):
+    layers, old = dense_weights(x.shape[1], inner, growth, depth, x.dtype), x.shape[1]
+    got = ops.dense_block(x, layers, tiling, "triton")
+    wanted = ops.dense_block(x.double(), layers, backend="reference")
+    assert (got.dtype, got.shape) == (x.dtype, wanted.shape) and torch.equal(got[:, :old], x)
+    assert error(got[:, old:], wanted[:, old:]) < 2 * TOLERANCES[x.dtype]  # it rounds three times a layer
 
 
 def test_new_tensors_hold_nan():
@@ -62,6 +81,62 @@ def test_conv(layout, dtype):
 @pytest.mark.parametrize("prove", [prove_cbam, prove_conv])
 def test_a_single_place(prove):
     prove(random_map((2, 3, 1, 1)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "inner", "growth", "dtype"),
+    [
+        ((3, 19, 5, 7), 21, 5, torch.float32),  # tiles that end inside a row, and inside an image
+        ((2, 16, 9, 8), 32, 16, torch.bfloat16),
+        ((2, 3, 1, 1), 2, 1, torch.float16),
+    ],
+)
+def test_dense(shape, inner, growth, dtype):
+    prove_dense(random_map(shape, dtype=dtype), inner, growth)
+
+
+def test_the_op_and_the_kernels_know_the_same_tilings():
+    assert tuple(dense.TILINGS) == TILINGS
+
+
+@slow
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("tiling", TILINGS)
+@pytest.mark.parametrize(
+    ("shape", "inner", "growth", "layout"),
+    [
+        ((3, 96, 7, 7), 192, 48, "channels_last"),  # DenseNet161's, wider than a program
+        ((1, 37, 1, 131), 70, 33, "contiguous"),
+        ((2, 16, 67, 1), 16, 16, "contiguous"),
+    ],
+)
+def test_dense_in_every_form(shape, inner, growth, layout, tiling, dtype):
+    prove_dense(random_map(shape, layout, dtype), inner, growth, 3, tiling)
+
+
+@slow
+def test_dense_keeps_an_overflow_in_its_own_image():
+    x = random_map((3, 4, 3, 3))
+    x[1, 0, [0, 2], [0, 2]] = torch.nan
+    new = ops.dense_block(x, dense_weights(4, 4, 2, 2), backend="triton")[:, 4:]
+    assert new[1, 2:].isnan().all() and new[[0, 2]].isfinite().all()
+
+
+@slow
+def test_dense_offsets_past_two_to_the_31():
+    """The buffer's places lie 2³⁰ elements apart. Only the pages that they touch take memory."""
+    torch._C._set_deterministic_algorithms(False)
+    x, ((*first, expand),) = (
+        random_map((1, 3, 3, 1), dtype=torch.float16),
+        dense_weights(3, 4, 2, 1, torch.half),
+    )
+    buffer, middle = torch.empty(2**31 + 64, dtype=x.dtype).as_strided((3, 5), (2**30, 1)), x.new_empty(3, 4)
+    buffer[:, :3], tile = x[0, :, :, 0].T, {"BM": 16, "BK": 16, "BN": 16, "WIDEN": True}
+    dense._bottleneck[1, 1](buffer, *first, middle, 3, 3, 4, 2**30, **tile)
+    dense._grow[1, 1](
+        middle, expand.permute(0, 2, 3, 1).contiguous(), buffer[:, 3:], 3, 4, 2, 2**30, 3, 1, **tile
+    )
+    assert error(buffer.T, ops.dense_block(x.double(), [(*first, expand)])[0, :, :, 0]) < 2e-3
 
 
 @slow

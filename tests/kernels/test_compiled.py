@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from rszoo.ops import attention
-from tests.ops.agreement import LAYOUTS
+from tests.ops.agreement import LAYOUTS, dense_weights
 
 triton = pytest.importorskip("triton")
 
 from triton.backends.compiler import GPUTarget  # noqa: E402
 
-from rszoo_kernels import cbam, cbam_backward, dilated  # noqa: E402
+from rszoo_kernels import cbam, cbam_backward, dense, dilated  # noqa: E402
 
 SHARED_BYTES = 99 * 1024  # the least that a program may have on any GPU from sm_80 on
 F32, F16, BF16 = torch.float32, torch.float16, torch.bfloat16
@@ -119,4 +119,32 @@ def test_dilated(build, architecture, shape, size, layout, dtype, aligned):
     for ptx in forward + build(architecture, dilated.weight_gradient, x, x, (1, 2, 3), weight):
         assert bool(re.search(r"mma\.sync|wgmma\.mma_async", ptx)) == (layout == FIRST and dtype != F32)
         if aligned:
+            assert_wide_loads(ptx, dtype)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "shape", "inner", "growth", "dtype", "tiling"),
+    cases(
+        ((4096, 64, 56, 56), 128, 32, BF16, "large"),  # past 2³¹ elements
+        ((256, 256, 14, 14), 128, 32, BF16, "deep"),
+        ((1, 512, 7, 7), 128, 32, BF16, "small"),
+        ((256, 96, 56, 56), 192, 48, F16, "large"),
+        ((256, 128, 28, 28), 128, 32, F16, "deep"),
+        ((256, 128, 28, 28), 128, 32, F16, "small"),
+        ((256, 128, 28, 28), 128, 32, F32, "large"),
+        ((256, 128, 28, 28), 128, 32, F32, "deep"),
+        ((256, 128, 28, 28), 128, 32, F32, "small"),
+        ((3, 37, 5, 3), 70, 33, BF16, "large"),
+        ((3, 37, 5, 3), 70, 33, F32, "deep"),
+    ),
+)
+def test_dense(build, architecture, shape, inner, growth, dtype, tiling):
+    with torch.device("meta"):
+        layers = dense_weights(shape[1], inner, growth, 1, dtype)
+    out = meta_map((shape[0], shape[1] + 6 * growth, *shape[2:]), LAST, dtype)
+    kernels = build(architecture, dense.block, meta_map(shape, LAST, dtype), layers, tiling, out)
+    assert len(kernels) == 2
+    for ptx in kernels:
+        assert ("wgmma.mma_async" if architecture == 90 else "mma.sync") in ptx
+        if growth % 16 == 0:
             assert_wide_loads(ptx, dtype)

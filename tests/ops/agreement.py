@@ -18,6 +18,20 @@ def cbam_weights(channels, hidden=3, size=7, dtype=torch.float32):
     return [torch.randn(shape, dtype=dtype) / (2 * shape[-1] ** 0.5) for shape in shapes]
 
 
+def dense_weights(channels, inner, growth, depth, dtype=torch.float32):
+    """Some scales are negative, and the shifts and biases make each ReLU cut somewhere."""
+    return [
+        ops.DenseWeights(
+            torch.randn(k) + 0.5,
+            torch.randn(k),
+            (torch.randn(inner, k) / k**0.5).to(dtype),
+            torch.randn(inner),
+            (torch.randn(growth, inner, 3, 3) / (3 * inner**0.5)).to(dtype),
+        )
+        for k in range(channels, channels + depth * growth, growth)
+    ]
+
+
 def with_ties(x):
     """Many equal maxima over places; a channel of zeros; a place of zeros, where all channels tie."""
     x = x.relu().round().clamp(max=1)

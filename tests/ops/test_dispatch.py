@@ -21,7 +21,7 @@ def install(monkeypatch):
         calls = []
         monkeypatch.setattr(dispatch, "_passed", set())
         monkeypatch.setattr(dispatch, "_failed", set())
-        monkeypatch.setattr(dispatch, "_suits_triton", lambda x: True)
+        monkeypatch.setattr(dispatch, "suits_triton", lambda x: True)
         monkeypatch.setattr(dispatch, "_launcher", lambda name: lambda *a: (calls.append(name), kernel(*a)))
         return calls
 
