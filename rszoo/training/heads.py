@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+_LEAST_FLOOR = 1e-5  # of the mean deviation. It keeps the head's weights in the range of float16.
+
 
 def classifiers(model: Any) -> list[nn.Module]:
     """Most models have one. Distilled transformers have two, and average them."""
@@ -28,17 +30,22 @@ def set_head(model: nn.Module, weight: Tensor, bias: Tensor) -> None:
         layer.bias = nn.Parameter(bias.to(layer.weight).clone())
 
 
-def fit_linear(features: Tensor, labels: np.ndarray) -> tuple[Tensor, Tensor]:
+def fit_linear(features: Tensor, labels: np.ndarray, floor: float) -> tuple[Tensor, Tensor]:
     """Logistic regression on standardised features, with a fixed penalty, so that nothing is tuned.
+
+    A feature that is at its least in most images, as a ReLU that seldom fires is, may be far larger in other
+    images. Its deviation is raised by `floor` times the mean deviation. Other features may be tiny and still
+    tell much, as half of DenseNet's do.
 
     `features` is overwritten. Returns the weight and bias for features as they were.
     """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
-    mean = features.mean(0)
+    mean, least = features.mean(0), features.amin(0)
+    sparse = torch.stack([(rows == least).sum(0) for rows in features.split(256)]).sum(0) > len(features) / 2
     std = features.sub_(mean).norm(dim=0) / len(features) ** 0.5
-    std += 0.01 * std.mean() + 1e-12  # a feature that hardly varies here may vary on other images
+    std += (floor * sparse + _LEAST_FLOOR) * std.mean() + 1e-12
     features.div_(std)
     # The solution lies in the span of the images. With far more features than images, solve it there.
     wide = features.shape[1] > 2 * len(features)

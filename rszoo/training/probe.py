@@ -46,7 +46,7 @@ class Probe:
         features, labels = self._features[train], scenes.labels[train]
         if fits_itself(self.model):
             return self.model.get_classifier().fit(features, torch.from_numpy(labels), seed)
-        self._head = fit_linear(features, labels)
+        self._head = fit_linear(features, labels, self.blueprint.recipe.deviation_floor)
         set_head(self.model, *self._head)
         return {}
 

@@ -14,6 +14,8 @@ class Recipe(BaseModel):
     name: str
     pretrained: bool | None = True  # None: if the model has weights
     probe: bool = False  # first fit the head on frozen features
+    # A probe adds this share of the mean deviation to that of a sparse feature. See `fit_linear`.
+    deviation_floor: float = Field(default=1.0, ge=0)
     epochs: int = Field(default=0, ge=0)  # of gradient descent
     min_steps: int = Field(
         default=0, ge=0
@@ -42,11 +44,9 @@ class Recipe(BaseModel):
     def settings(self) -> dict[str, Any]:
         """The fields that have an effect, for records and model cards."""
         if not self.epochs:
-            return self.model_dump(include={"name", "pretrained", "image_size"})
-        return self.model_dump(exclude={field for field in _EXTRAS if not getattr(self, field)})
-
-
-_EXTRAS = ("quick_start",)  # stated only by the recipes that use them
+            return self.model_dump(include={"name", "pretrained", "image_size", "deviation_floor"})
+        unused = {"quick_start": not self.quick_start, "deviation_floor": not self.probe}
+        return self.model_dump(exclude={field for field, idle in unused.items() if idle})
 
 
 _FINETUNE: dict[str, Any] = {

@@ -8,6 +8,7 @@ import rszoo
 from rszoo.training.blueprint import default_recipe
 from rszoo.training.freezing import early_layers
 from rszoo.training.heads import fit_linear
+from rszoo.training.recipes import RECIPES
 
 
 @pytest.mark.parametrize(("width", "classes"), [(8, 2), (8, 4), (400, 2), (400, 4)])
@@ -16,10 +17,25 @@ def test_the_head_is_logistic_regression_on_standardised_features(width, classes
     labels = np.arange(90) % classes
     features = (rng.normal(size=(90, width)) + rng.normal(size=(classes, width))[labels] * 0.3) * 7 + 5
     train, test = features[:60], features[60:]
-    weight, bias = fit_linear(torch.tensor(train).float(), labels[:60])
+    weight, bias = fit_linear(torch.tensor(train).float(), labels[:60], 1e-5)
     mean, std = train.mean(0), train.std(0)
     expected = LogisticRegression().fit((train - mean) / std, labels[:60]).predict_proba((test - mean) / std)
     assert np.abs((torch.tensor(test).float() @ weight.T + bias).softmax(1).numpy() - expected).max() < 0.03
+
+
+def test_features_far_smaller_than_the_rest_still_count():
+    """As half of DenseNet's are."""
+    labels, features = np.arange(200) % 2, torch.randn(200, 8, generator=torch.Generator().manual_seed(0))
+    features[:, 0] = 1e-4 * (features[:, 0] + 8 * torch.from_numpy(labels))
+    weight, bias = fit_linear(features[:100].clone(), labels[:100], RECIPES["probe"].deviation_floor)
+    assert (features[100:] @ weight.T + bias).argmax(1).tolist() == labels[100:].tolist()
+
+
+def test_a_feature_that_barely_fired_once_does_not_overrule_the_rest():
+    labels, features = np.arange(20) % 2, torch.zeros(20, 2)
+    features[:, 0], features[0, 1] = torch.from_numpy(labels), 1e-4
+    weight, bias = fit_linear(features, labels, RECIPES["probe"].deviation_floor)
+    assert (torch.tensor([1.0, 0.5]) @ weight.T + bias).argmax() == 1
 
 
 def frozen_names(model):
