@@ -37,11 +37,12 @@ def prepare(folder: Path, size: int, compress: bool) -> None:
     from rasterio.crs import CRS
 
     from rszoo import pixels
+    from rszoo.data.threads import cores
     from rszoo.pixels.derived import ndvi
     from rszoo.pixels.samples import sample_stack
     from rszoo.raster.class_map import write_class_map
     from rszoo.raster.grid import Grid
-    from rszoo.raster.reading import BLOCK, cores
+    from rszoo.raster.reading import BLOCK
     from rszoo.raster.writing import create_geotiff
 
     random = np.random.default_rng(0)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rszoo.errors import RszooError
-from rszoo.hardware import PRECISIONS, pick_device, pick_precision
+from rszoo.hardware import autocast, pick_device, pick_precision
 
 if TYPE_CHECKING:
     from accelerate import Accelerator
@@ -58,8 +58,7 @@ class Engine:
         return replace(self, accelerator=None)
 
     def autocast(self) -> torch.autocast:
-        enabled = self.precision != "float32"
-        return torch.autocast(self.device.type, PRECISIONS[self.precision] if enabled else None, enabled)
+        return autocast(self.device, self.precision)
 
     def synchronized(self, module: nn.Module) -> nn.Module:
         """`module`, with its gradients averaged over the processes."""

@@ -37,6 +37,14 @@ def pick_precision(device: torch.device, name: str = "auto") -> str:
     return "bfloat16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "float32"
 
 
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    """Casts are not cached: a CUDA graph must not hold one that is freed when the block ends."""
+    reduced = precision != "float32"
+    return torch.autocast(
+        device.type, PRECISIONS[precision] if reduced else None, reduced, cache_enabled=False
+    )
+
+
 def describe_device(device: torch.device) -> str:
     """The name under which speeds are comparable, such as ``AMD EPYC (AVX2, 2 threads)``."""
     if device.type == "cuda":

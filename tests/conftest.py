@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +14,12 @@ settings.load_profile("seeded")
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers already fill the cores
+
+
+def pytest_configure(config):
+    """Only `-m gpu` sees a GPU. The other tests, and the processes that they start, are about the CPU."""
+    if not re.search(r"(?<!not )\bgpu\b", config.option.markexpr):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -71,6 +78,11 @@ def hub(point_hub_at):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU, and -m gpu")
     if item.get_closest_marker("hub"):
         import huggingface_hub
 

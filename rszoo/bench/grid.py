@@ -147,8 +147,8 @@ class _Grid:
         return [job for key, job in jobs.items() if key in everywhere]
 
     def run(self, jobs: list[Job]) -> dict[str, list[dict[str, Any]]]:
-        # Alone, each record is written as soon as it can be. Several processes train first, and the speeds
-        # are then measured by one, while the others are idle.
+        # Alone, each record is written as soon as it can be. Several processes train first, and then
+        # measure the speeds.
         rounds = [[job] for job in jobs] if self.engine.processes == 1 else [jobs]
         records = [record for some in rounds for record in self._round(some)]
         self.failures = list({str(each): each for each in self.engine.gather(self.failures)}.values())
@@ -178,16 +178,36 @@ class _Grid:
                         note(f"{job.label} on {job.data}, seed {seed}: OA {outcome['run']['oa']:.2%}")
             if len(jobs) > 1:
                 job.release()
-        done = self.engine.gather(done)
+        mine = [(index, outcome) for index, outcome in done if outcome and outcome["run"]["seed"] == 0]
+        outcomes: dict[int, list[Outcome | None]] = {}
+        for index, outcome in self.engine.gather(done):
+            outcomes.setdefault(index, []).append(outcome)
+        complete = [index for index, job in enumerate(jobs) if len(outcomes.get(index, ())) == len(job.seeds)]
+        measured = self._measure(jobs, [(index, outcome) for index, outcome in mine if index in complete])
 
         def finish() -> list[Record]:
             records = []
-            for index, job in enumerate(jobs):
-                outcomes = [outcome for owner, outcome in done if owner == index]
-                if len(outcomes) == len(job.seeds):
-                    with self._surviving(job.label, job.data):
-                        records.append(job.finish([outcome for outcome in outcomes if outcome]))
+            for index in complete:
+                job, new = jobs[index], list(filter(None, outcomes[index]))
+                with self._surviving(job.label, job.data):
+                    if index in measured or job.path.exists():  # or else its timing failed
+                        records.append(job.finish(new, measured.get(index)))
                 job.release()
             return records
 
-        return self.engine.on_main(finish)
+        records = self.engine.on_main(finish)
+        for job in jobs:
+            job.release()
+        return records
+
+    def _measure(self, jobs: list[Job], mine: list[tuple[int, Outcome]]) -> dict[int, Record]:
+        """Each process times the networks that it has trained, in turn, while the others are idle."""
+        measured: dict[int, Record] = {}
+        for turn in range(self.engine.processes):
+            records = []
+            for index, outcome in mine if turn == self.engine.rank else ():
+                with self._surviving(jobs[index].label, jobs[index].data):
+                    records.append((index, jobs[index].measure(outcome)))
+                jobs[index].release()
+            measured.update(self.engine.gather(records))
+        return measured

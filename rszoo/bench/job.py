@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -20,43 +21,43 @@ from rszoo.bench.cost import count_cost
 from rszoo.bench.records import MODELS, Protocol, Record, Run, read_record, write_record
 from rszoo.bench.suites import LEAKY
 from rszoo.bench.throughput import Speed, measure_speed
-from rszoo.data.splits import make_split
+from rszoo.data.reading import Reader
+from rszoo.data.splits import Split, make_split
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.files import digest, read_json, write_json
-from rszoo.inference.agreement import synthetic_images
 from rszoo.inference.optimized import Optimized
 from rszoo.inference.optimizing import optimize
 from rszoo.metrics.confusion import Confusion
-from rszoo.models.factory import short_name
+from rszoo.models.factory import create_model, short_name
 from rszoo.training import run_folder
-from rszoo.training.blueprint import Blueprint, fits_itself
+from rszoo.training.blueprint import Blueprint
 from rszoo.training.reporting import UNKNOWN_HISTORY
 from rszoo.training.trainer import Trainer
+from rszoo.weights.description import Preprocessing, describe
+from rszoo.weights.folder import CONFIG
 
 _SPEED_BATCH = {"cpu": 16, "cuda": 256}
 Outcome = dict[str, Any]  # a `Run`, with what the record takes from it
 
 
 def _time(
-    model: nn.Module, shape: tuple[int, ...], device: torch.device, precision: str
+    model: nn.Module, images: torch.Tensor, device: torch.device, precision: str
 ) -> tuple[Optimized, Speed]:
-    """At the largest batch, from `shape`'s down by halves, that the device has room for."""
+    """At the largest batch, from all of `images` down by halves, that the device has room for."""
     try:
-        example = synthetic_images(*shape).to(device)
+        example = images.to(device)
         try:
             fast = optimize(model, example, device=device, precision=precision)
-        except RszooError:
-            # The scored network passed in this precision, on real images. These weights are only timed.
-            fast = optimize(
-                model, example, device=device, precision=precision, runtime="torch", tolerance=math.inf
-            )
+        except RszooError as error:
+            fast = optimize(model, example, device=device, precision=precision, tolerance=math.inf)
+            fast.notes.append(f"It is timed in the precision of its score, unchecked. {error}")
         return fast, measure_speed(fast, example)
     except torch.OutOfMemoryError:
-        if shape[0] == 1:
+        if len(images) == 1:
             raise
     example = fast = None  # type: ignore[assignment]
-    return _time(model, (shape[0] // 2, *shape[1:]), device, precision)
+    return _time(model, images[: len(images) // 2], device, precision)
 
 
 @dataclass(eq=False)
@@ -113,6 +114,14 @@ class Job:
         """Holds finished runs until they are in the record, and the checkpoints of unfinished ones."""
         return self.out / ".pending" / self.path.stem
 
+    @property
+    def _first_model(self) -> Path:
+        """The trained network of seed 0 waits here to be timed."""
+        return self._pending / "0" / "model"
+
+    def _split(self, seed: int) -> Split:
+        return make_split(self.blueprint.scenes, self.blueprint.survey, self.ratio, seed)
+
     def _stored(self) -> Record | None:
         return read_record(self.path) if self.path.exists() else None
 
@@ -129,7 +138,7 @@ class Job:
 
     def _train(self, seed: int, checkpoints: Path) -> Outcome:
         scenes, survey, start = self.blueprint.scenes, self.blueprint.survey, time.perf_counter()
-        split = make_split(scenes, survey, self.ratio, seed)
+        split = self._split(seed)
         trained = self._trainer.fit(split, seed, checkpoints)
         answers, precision = self._trainer.answer(trained)
         scored = trained.split
@@ -148,8 +157,10 @@ class Job:
             seconds=round(time.perf_counter() - start, 2),
             details=trained.details,
         )
+        facts = {"oa": run.oa, **self._trainer.facts(trained, self.ratio, seed, precision)}
+        if seed == 0 and self.blueprint.recipe.epochs:
+            self._trainer.save(self._first_model, trained, facts)
         if self.keep_models:
-            facts = {"oa": run.oa, **self._trainer.facts(trained, self.ratio, seed, precision)}
             self._trainer.save(self.out / MODELS / f"{self.path.stem}-{seed}", trained, facts)
         return {
             "run": run.model_dump(),
@@ -158,38 +169,39 @@ class Job:
             "unranked": unranked,
         }
 
-    def finish(self, outcomes: list[Outcome]) -> Record:
-        """Add the outcomes to the record, timing the model if it is new. Returns this job's seeds of it."""
-        record = self._stored()
+    def finish(self, outcomes: list[Outcome], measured: Record | None) -> Record:
+        """Add the outcomes to the stored record, or to a new one from `measure`. Returns this job's seeds."""
+        record = self._stored() or measured
+        assert record is not None
         if outcomes:
             runs = {run.seed: run for run in (Run(**outcome["run"]) for outcome in outcomes)}
-            runs |= {run.seed: run for run in (record.runs if record else ())}
-            record = record or self._measure(outcomes[0])
+            runs |= {run.seed: run for run in record.runs}
             record.runs = [runs[seed] for seed in sorted(runs)]
             record.unranked = record.unranked or next(filter(None, (o["unranked"] for o in outcomes)), None)
             record.command = self._command(len(runs))
             write_record(self.path, record)
-        assert record is not None
         for run in record.runs:
             shutil.rmtree(self._pending / str(run.seed), ignore_errors=True)
         if self._pending.exists() and not any(self._pending.iterdir()):
             self._pending.rmdir()
         return record.model_copy(update={"runs": [run for run in record.runs if run.seed in self.seeds]})
 
-    def _timed_model(self) -> nn.Module:
-        """A network's speed does not depend on its weights. A forest's size depends on what it learned."""
-        if fits_itself(self._trainer.start) and not self._trainer.has_fitted:
-            split = make_split(self.blueprint.scenes, self.blueprint.survey, self.ratio, 0)
-            self._trainer.fit(split, 0, self._pending)
-        return self._trainer.start
+    def _scored_model(self) -> tuple[nn.Module, Preprocessing]:
+        """That of seed 0. The weights decide which runtimes agree with a network, and a forest's size."""
+        if (self._first_model / CONFIG).exists():
+            model = create_model(self._first_model)
+            return model.eval(), describe(model).preprocessing
+        trained = self._trainer.fit(self._split(0), 0, self._pending / "0" / run_folder.CHECKPOINTS)
+        return trained.model, trained.description.preprocessing
 
-    def _measure(self, outcome: Outcome) -> Record:
-        blueprint, device, model = self.blueprint, self.engine.device, self._timed_model()
-        size, bands = blueprint.size, blueprint.kind.bands
-        cost = count_cost(model, size, bands)
-        fast, speed = _time(
-            model, (_SPEED_BATCH.get(device.type, 16), bands, size, size), device, outcome["precision"]
-        )
+    def measure(self, outcome: Outcome) -> Record:
+        """The record of seed 0's `outcome`, with the cost of its network and its speed on its test images."""
+        blueprint, device, size = self.blueprint, self.engine.device, self.blueprint.size
+        (model, preprocessing), count = self._scored_model(), _SPEED_BATCH.get(device.type, 16)
+        cost = count_cost(model, size, blueprint.kind.bands)
+        chosen = np.resize(np.random.default_rng(0).permutation(self._split(0).test), count)
+        (images,) = Reader(preprocessing).batches(blueprint.scenes, chosen, count)
+        fast, speed = _time(model, preprocessing.normalize(images.contiguous()), device, outcome["precision"])
         return Record(
             model=short_name(blueprint.source),
             model_args=blueprint.model_args,
@@ -215,9 +227,11 @@ class Job:
             samples_per_s_quartiles=speed.quartiles,
             latency_ms=speed.latency_ms,
             peak_memory_mb=speed.peak_memory_mb,
-            notes=[*outcome["notes"], *cost.notes],
+            notes=[*outcome["notes"], *cost.notes, *fast.notes],
             command="",
-            versions=hardware.versions(fast.runtime, "scikit-learn"),
+            versions=hardware.versions(
+                fast.runtime, "scikit-learn", *(["triton"] if device.type == "cuda" else [])
+            ),
             commit=hardware.commit(),
             date=datetime.date.today().isoformat(),
         )

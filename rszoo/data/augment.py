@@ -1,9 +1,15 @@
-"""Augmentation of whole batches (batch, bands, size, size), on their device, by a CPU generator."""
+"""Augmentation of whole batches, (batch, bands, size, size), on their device.
+
+The host draws a row of numbers for each image. The device does the rest, by operations whose shapes do not
+depend on those numbers, so nothing waits and a CUDA graph can hold it.
+"""
+
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from rszoo.data.scenes import TURNS
+from rszoo.data.grid_sampling import random_patch_bounds, resized_patches
 
 
 def turn(images: Tensor, orientation: int) -> Tensor:
@@ -12,23 +18,44 @@ def turn(images: Tensor, orientation: int) -> Tensor:
     return (images.flip(-1) if mirrored else images).rot90(quarters, (-2, -1))
 
 
-def turn_each(images: Tensor, orientations: Tensor) -> Tensor:
-    turned = torch.empty_like(images)
-    for orientation in range(TURNS):
-        chosen = (orientations == orientation).nonzero()[:, 0].to(images.device)
-        turned[chosen] = turn(images[chosen], orientation)
-    return turned
+def crop_and_turn(images: Tensor, side: int, top: Tensor, left: Tensor, orientation: Tensor) -> Tensor:
+    """`turn` of a square of each image, in one gather. The last three arguments are shaped (batch, 1)."""
+    batch, bands, height, width = images.shape
+    forward, quarters = torch.arange(side, device=images.device), orientation % 4
+    backward, transposed = side - 1 - forward, quarters % 2 == 1
+    reversed_columns = ((quarters == 1) | (quarters == 2)) ^ (orientation >= 4)
+    first_row = torch.arange(batch, device=images.device)[:, None] * height + top
+    rows = (first_row + torch.where(quarters >= 2, backward, forward)) * width
+    columns = left + torch.where(reversed_columns, backward, forward)
+    down, across = torch.where(transposed, columns, rows), torch.where(transposed, rows, columns)
+    pixels = images.permute(0, 2, 3, 1).reshape(-1, bands)
+    gathered = pixels.index_select(0, (down[:, :, None] + across[:, None]).flatten())
+    return gathered.view(batch, side, side, bands).permute(0, 3, 1, 2)
 
 
-def random_crops(images: Tensor, side: int, generator: torch.Generator) -> Tensor:
-    """A square from a random place in each image, at the same scale."""
-    top, left = torch.randint(images.shape[-1] - side + 1, (2, len(images)), generator=generator)
-    windows = images.permute(0, 2, 3, 1).unfold(1, side, 1).unfold(2, side, 1).permute(0, 1, 2, 4, 5, 3)
-    return windows[torch.arange(len(images)), top, left].permute(0, 3, 1, 2)
+@dataclass(frozen=True)
+class Augmentation:
+    side: int  # of the random crops, which keep the scale
+    saturation: float = 1.0  # of 8-bit RGB is multiplied by factors between 1/this and this
+    grid_sampling: bool = False
 
+    def draw(self, size: int, orientations: Tensor, generator: torch.Generator) -> Tensor:
+        """For each image of `size` px: top, left, orientation, saturation, and the bounds of a grid patch."""
+        count = len(orientations)
+        draws = torch.zeros(count, 8)
+        draws[:, 2] = orientations
+        if self.side < size:
+            draws[:, :2] = torch.randint(size - self.side + 1, (2, count), generator=generator).T
+        if self.saturation > 1:
+            draws[:, 3] = self.saturation ** (2 * torch.rand(count, generator=generator) - 1)
+        if self.grid_sampling:
+            draws[:, 4:] = random_patch_bounds(count, self.side, generator)
+        return draws
 
-def random_saturation(images: Tensor, most: float, generator: torch.Generator) -> Tensor:
-    """Multiply the saturation of 8-bit RGB images by factors between 1/`most` and `most`."""
-    factors = most ** (2 * torch.rand(len(images), 1, 1, 1, generator=generator) - 1)
-    colour = images.float()
-    return torch.lerp(colour.mean(1, keepdim=True), colour, factors.to(images.device)).clamp_(0, 255)
+    def __call__(self, images: Tensor, draws: Tensor) -> Tensor:
+        images = crop_and_turn(images, self.side, *draws[:, :3].long().split(1, 1))
+        if self.saturation > 1:
+            colour = images.float()
+            images = torch.lerp(colour.mean(1, keepdim=True), colour, draws[:, 3, None, None, None])
+            images = images.clamp_(0, 255)
+        return resized_patches(images, draws[:, 4:]) if self.grid_sampling else images

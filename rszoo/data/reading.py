@@ -12,13 +12,9 @@ from torch.nn import functional
 from rszoo.data.images import Picture
 from rszoo.data.scenes import SceneSet
 from rszoo.data.threads import threaded
+from rszoo.data.transfer import upload_images
 from rszoo.errors import RszooError
 from rszoo.weights.description import Preprocessing
-
-
-def stacked(images: Sequence[np.ndarray]) -> Tensor:
-    """A `Reader`'s images as one channels-last batch, (batch, bands, size, size)."""
-    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
 
 
 def displayable(pixels: np.ndarray) -> np.ndarray:
@@ -74,7 +70,7 @@ class Reader:
         """(batch, bands, size, size), decoded while the caller computes."""
         images = self.images(scenes, indices)
         while batch := list(itertools.islice(images, batch_size)):
-            yield stacked(batch)
+            yield upload_images(batch, torch.device("cpu"))
 
     def selection(self, count: int, offered: Sequence[str] | None, name: str) -> list[int] | None:
         """Which of `count` bands to use, counted from 1, where `bands` or the bands' names say so."""

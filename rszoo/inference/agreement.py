@@ -56,6 +56,11 @@ def run_original(network: Callable[[Tensor], object], images: Tensor) -> Tensor:
     return output.float()
 
 
+def tolerance_for(precision: str, images: Tensor) -> float:
+    """cuDNN convolves float32 as TF32 by default, which has the mantissa of float16."""
+    return max(TOLERANCES[precision], TOLERANCES["float16"] if images.is_cuda else 0)
+
+
 class Probe:
     """The original network's outputs for up to two of the user's images and a synthetic one."""
 
@@ -65,7 +70,9 @@ class Probe:
         """`tolerance` replaces those of the 16-bit precisions."""
         self.tolerance = tolerance
         synthetic = synthetic_images(1, *example.shape[1:]).to(example.device)
-        self.images = torch.cat([synthetic, example[:2]])
+        self.images = torch.cat([example[:2], synthetic])
+        # How a network rounds noise says little about how it rounds scenes. A blank example says less.
+        self._example_judges_rounding = bool((example[:2].flatten(2).diff().any(2).any(1)).all())
         self.expected = run_original(network, self.images)
 
     def batch(self, count: int) -> Tensor:
@@ -73,13 +80,23 @@ class Probe:
 
     def check(self, function: Callable[[Tensor], Tensor], precision: str, count: int) -> None:
         """Raise unless `function` agrees on a batch of `count`, on all the images, and on one alone."""
-        # cuDNN convolves float32 as TF32 by default, which has the mantissa of float16.
-        tolerance = max(TOLERANCES[precision], TOLERANCES["float16"] if self.images.is_cuda else 0)
-        if precision != "float32" and self.tolerance is not None:
-            tolerance = self.tolerance
+        reduced = precision != "float32"
+        tolerance = (
+            self.tolerance
+            if reduced and self.tolerance is not None
+            else tolerance_for(precision, self.images)
+        )
         for size in sorted({1, count, max(count, len(self.images))}):
-            expected = self.expected[torch.arange(size) % len(self.images)]
-            error = relative_error(function(self.batch(size)), expected)
+            rows, got = torch.arange(size) % len(self.images), function(self.batch(size))
+            expected = self.expected[rows]
+            if (
+                reduced
+                and self._example_judges_rounding
+                and got.shape == expected.shape
+                and got.isfinite().all()
+            ):
+                got, expected = (each[rows < len(self.images) - 1] for each in (got, expected))
+            error = relative_error(got, expected)
             if error > tolerance:
                 raise RszooError(
                     f"The outputs differ from the original's by {error:.2%} (limit {tolerance:.1%})."

@@ -3,6 +3,8 @@
 import torch
 
 _SCENE = 224**2  # pixels
+# Seconds of a GPU's work on a job. An estimate: compiling takes a minute or two, and may save a third.
+COMPILING_PAYS = 300
 
 
 def batch_size_for(device: torch.device, size: int) -> int:
@@ -16,6 +18,6 @@ def tuning_pays(images: int, size: int) -> bool:
     return images * size**2 > 20 * _SCENE
 
 
-def runtime_for(images: int, size: int) -> str:
-    """On a small job, setting up another runtime than PyTorch costs more than it saves."""
-    return "auto" if images * size**2 > 1000 * _SCENE else "torch"
+def racing_pays(images: int, size: int) -> bool:
+    """On a smaller job, setting up another runtime than PyTorch costs more than it saves."""
+    return images * size**2 > 1000 * _SCENE

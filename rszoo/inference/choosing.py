@@ -1,40 +1,55 @@
-"""Choosing the fastest of several engines by a short trial, which is run once for a network on a machine."""
+"""Choosing the fastest of several ways to run a network, by a short race that a machine runs once."""
 
 import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from torch import Tensor, nn
 
 from rszoo import files, hardware
-from rszoo.inference.engines import Engine
-from rszoo.inference.timing import time_calls
+from rszoo.inference.timing import Timing, time_calls
+
+Entrant = TypeVar("Entrant", bound=Callable[[Tensor], Tensor])
+_NOISE = 1.05
 
 
-class Trial:
-    """The trial of `runtimes` for networks built like `network`, whatever their weights, on `batch`."""
+def fastest(
+    entrants: Mapping[str, Callable[[], Entrant | None]], network: nn.Module, batch: Tensor, precision: str
+) -> tuple[str, Entrant]:
+    """The name and result of the entrant that takes least time on `batch`.
 
-    def __init__(self, network: nn.Module, batch: Tensor, precision: str, runtimes: list[str]) -> None:
-        layers = [type(layer).__qualname__ for layer in network.modules()]
-        weights = [tensor.shape for tensor in (*network.parameters(), *network.buffers())]
-        machine = hardware.describe_device(batch.device), hardware.versions(*runtimes)
-        self._name = files.digest(layers, weights, batch.shape, precision, machine) + ".txt"
-        self._batch = batch
+    The winner is kept for networks built like `network`, whatever their weights, and then only it is built.
 
-    def last_winner(self) -> str | None:
-        with contextlib.suppress(OSError, UnicodeError):
-            return (files.cache_dir("runtimes") / self._name).read_text()
-        return None
+    Args:
+        entrants: Each builds its way, warm on a CPU, or gives None if that fails. The first never fails.
+    """
+    layers = [type(layer).__qualname__ for layer in network.modules()]
+    weights = [tensor.shape for tensor in (*network.parameters(), *network.buffers())]
+    machine = hardware.describe_device(batch.device), hardware.versions("triton", *entrants)
+    name = files.digest(list(entrants), layers, weights, batch.shape, precision, machine) + ".txt"
+    builders = {key: functools.cache(build) for key, build in entrants.items()}
+    last = None
+    with contextlib.suppress(OSError, UnicodeError):
+        last = (files.cache_dir("runtimes") / name).read_text()
+    if last in builders and (known := builders[last]()) is not None:
+        return last, known
 
-    def run(self, engines: Mapping[str, Engine]) -> str:
-        """The name of the fastest. Each has already run on the batch."""
-        calls = {name: functools.partial(engine, self._batch) for name, engine in engines.items()}
-        timings = time_calls(calls, self._batch.device, seconds=0.3, min_runs=2, warm=True)
-        winner = min(timings, key=lambda name: timings[name].median)
-        # On a busy machine the quartiles overlap, and chance should not decide for good.
-        if all(
-            t.quartiles[0] > timings[winner].quartiles[1] * 1.05 for n, t in timings.items() if n != winner
-        ):
-            with contextlib.suppress(OSError):  # without a writable cache, the trial is repeated
-                files.write_text(files.cache_dir("runtimes") / self._name, winner)
-        return winner
+    built = {key: way for key, build in builders.items() if (way := build()) is not None}
+    if len(built) == 1:
+        return built.popitem()
+    calls = {key: functools.partial(way, batch) for key, way in built.items()}
+    timings = time_calls(calls, batch.device, seconds=0.3, min_runs=3, warm=batch.is_cpu)
+    winner = min(timings, key=lambda key: timings[key].median)
+    if len(built) == len(entrants) and _conclusive(timings, winner):
+        with contextlib.suppress(OSError):  # without a writable cache, the race is repeated
+            files.write_text(files.cache_dir("runtimes") / name, winner)
+    return winner, built[winner]
+
+
+def _conclusive(timings: Mapping[str, Timing], winner: str) -> bool:
+    """A clear lead, or steady times. On a busy machine, chance should not decide for good."""
+    lead = all(
+        t.quartiles[0] > timings[winner].quartiles[1] * _NOISE for n, t in timings.items() if n != winner
+    )
+    return lead or all(t.quartiles[1] < t.quartiles[0] * _NOISE for t in timings.values())

@@ -19,7 +19,7 @@ from rszoo.errors import RszooError
 from rszoo.hardware import pick_device, pick_precision
 from rszoo.inference.headless import Headless
 from rszoo.inference.rewriting import frozen_copy
-from rszoo.inference.runner import Runner
+from rszoo.inference.runner import Runner, plain_output
 from rszoo.models.factory import create_model, scene_classes
 from rszoo.progress import note
 from rszoo.weights.description import describe
@@ -83,12 +83,14 @@ class Classifier:
         return scene_classes(self.model, self.name)
 
     @functools.cached_property
-    def logits(self) -> Runner:
+    def probabilities(self) -> Runner:
         return Runner(self.model, self.reader.preprocessing, self.device, self.precision)
 
     @functools.cached_property
     def features(self) -> Runner:
-        return Runner(Headless(self.model), self.reader.preprocessing, self.device, self.precision)
+        return Runner(
+            Headless(self.model), self.reader.preprocessing, self.device, self.precision, plain_output
+        )
 
     def predict(self, images: Any, top_k: int = 3) -> list[Prediction]:
         """One result for each image, in order.
@@ -140,28 +142,26 @@ class Classifier:
 
     def answers(self, inputs: Iterable[Input], embeddings: bool = False) -> Iterator[Answer]:
         """Each input's probabilities or embedding. Later inputs are decoded while the model computes."""
-        runner = self.features if embeddings else self.logits
+        runner = self.features if embeddings else self.probabilities
         runner.expect(operator.length_hint(inputs))
-        read = threaded(self._read, enumerate(inputs))
-        while batch := list(itertools.islice(read, runner.batch_size)):
-            rows: Iterator[np.ndarray] = iter(())
-            if images := [image for _, image in batch if not isinstance(image, RszooError)]:
-                output = runner(images)
-                rows = iter((output if embeddings else output.softmax(1)).numpy())
-            for path, image in batch:
-                row = image if isinstance(image, RszooError) else next(rows)
-                if isinstance(row, np.ndarray) and not np.isfinite(row).all():
-                    row = RszooError(f"The model's output for {path or 'an image'} is NaN or infinite.")
+        for (path, error), row in runner.rows(threaded(self._read, enumerate(inputs))):
+            if row is not None and np.isfinite(row).all():
                 yield path, row
+            else:
+                yield (
+                    path,
+                    RszooError(error or f"The model's output for {path or 'an image'} is NaN or infinite."),
+                )
 
-    def _read(self, numbered: tuple[int, Input]) -> Answer:
+    def _read(self, numbered: tuple[int, Input]) -> tuple[tuple[str | None, str | None], np.ndarray | None]:
+        """The path and the reason why there is no image, and the image."""
         index, item = numbered
         if not isinstance(item, str):
-            return None, self.read(item, f"Image {index}")
+            return (None, None), self.read(item, f"Image {index}")
         try:
-            return item, self.read(item, item)
+            return (item, None), self.read(item, item)
         except RszooError as error:
-            return item, RszooError(str(error))  # without the traceback, which holds the file's content
+            return (item, str(error)), None  # without the traceback, which holds the file's content
 
     def read(self, item: Input, name: str) -> np.ndarray:
         """One input as the model takes it, before normalisation: (size, size, bands)."""

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from rszoo.errors import RszooError
-from rszoo.hardware import PRECISIONS
+from rszoo.hardware import autocast
 from rszoo.inference.cuda_graphs import GraphedCall
 from rszoo.inference.onnx_graph import require
 
@@ -43,10 +43,7 @@ class PlainEngine(Engine):
         self.network, self.precision = network, precision
 
     def forward(self, images: Tensor) -> Tensor:
-        reduced = self.precision != "float32"
-        dtype = PRECISIONS[self.precision] if reduced else None
-        # A graph must not hold casts that autocast frees when its block ends.
-        with torch.autocast(images.device.type, dtype, enabled=reduced, cache_enabled=False):
+        with autocast(images.device, self.precision):
             return self.network(images).float().contiguous()
 
 
@@ -67,11 +64,14 @@ class TorchEngine(PlainEngine):
     def _run(self, images: Tensor) -> Tensor:
         return super().forward(images.contiguous(memory_format=torch.channels_last))
 
+    def _piece(self, images: Tensor) -> Tensor:
+        return (self._graphs or self._run)(images)
+
     def forward(self, images: Tensor) -> Tensor:
         if not images.is_cpu:
-            return (self._graphs or self._run)(images)
+            return self._piece(images)
         pieces = images.tensor_split(-(-len(images) // cpu_piece(*images.shape[2:])))
-        return torch.cat([self._run(piece) for piece in pieces])
+        return torch.cat([self._piece(piece) for piece in pieces])
 
 
 def _resident_bytes() -> int:

@@ -10,8 +10,9 @@ import torch
 from torch import nn
 
 from rszoo.data.inputs import each_input, picture_of, printable
-from rszoo.data.reading import Reader, displayable, stacked
+from rszoo.data.reading import Reader, displayable
 from rszoo.data.scenes import find_class
+from rszoo.data.transfer import upload_images
 from rszoo.errors import RszooError, unknown
 from rszoo.files import refuse_overwriting
 from rszoo.inference.classifier import Classifier
@@ -86,7 +87,7 @@ def _explain(classifier: Classifier, pixels: np.ndarray, label: str | None) -> E
     numbered = count and not classifier.description.class_names  # as ImageNet's are
     names = tuple(f"class {index}" for index in range(count)) if numbered else classifier.class_names
     model = classifier.model.to(classifier.device).requires_grad_(False)
-    image = classifier.reader.preprocessing.normalize(stacked([pixels]).to(classifier.device))
+    image = classifier.reader.preprocessing.normalize(upload_images([pixels], classifier.device))
     with torch.no_grad():
         probabilities = model(image)[0].softmax(0)
     target = int(probabilities.argmax()) if label is None else find_class(label, names)

@@ -1,7 +1,7 @@
 """The module that `optimize` returns."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
@@ -21,8 +21,9 @@ class Optimized(nn.Module):
     It takes a normalised (B, C, H, W) batch on any device, and returns float32 on the same one.
 
     Attributes:
-        runtime: ``torch``, ``openvino`` or ``onnxruntime``.
+        runtime: ``torch``, ``inductor``, ``openvino`` or ``onnxruntime``.
         precision: What it computes in. For ``int8``, `report` says what that cost in accuracy.
+        notes: Why a runtime or a rewrite that might have been faster was left out.
     """
 
     def __init__(
@@ -32,11 +33,13 @@ class Optimized(nn.Module):
         description: Description,
         other_sizes: Engine | None = None,
         report: "Int8Report | None" = None,
+        notes: Sequence[str] = (),
     ) -> None:
         super().__init__()
         self.engine, self.other_sizes = engine, other_sizes
         self.runtime, self.precision, self.report = engine.runtime, engine.precision, report
         self.device, self.image_shape, self.description = example.device, example.shape[1:], description
+        self.notes = list(notes)
         self.eval()
 
     def forward(self, images: Tensor) -> Tensor:

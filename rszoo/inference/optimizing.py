@@ -1,5 +1,6 @@
 """`optimize`: the same function as a model, tuned for its device."""
 
+import contextlib
 import functools
 import importlib.util
 from pathlib import Path
@@ -10,17 +11,30 @@ from torch import Tensor, nn
 from rszoo.errors import RszooError, unknown
 from rszoo.hardware import PRECISIONS, pick_device, pick_precision
 from rszoo.inference.agreement import Probe, synthetic_images
-from rszoo.inference.choosing import Trial
+from rszoo.inference.choosing import fastest
+from rszoo.inference.compiling import (
+    CompiledEngine,
+    has_kernels,
+    leave_ops_to_the_compiler,
+    use_dense_kernels,
+)
 from rszoo.inference.engines import GRAPH_ENGINES, Engine, PlainEngine, TorchEngine, cpu_piece
 from rszoo.inference.onnx_graph import require, to_onnx
 from rszoo.inference.optimized import Optimized, check_batch, with_size
-from rszoo.inference.rewriting import frozen_copy, sharing_copy, simplify, store_weights_as
+from rszoo.inference.rewriting import (
+    frozen_copy,
+    sharing_copy,
+    simplify,
+    store_parameters_as,
+    store_weights_as,
+)
 from rszoo.inference.winograd import use_winograd
 from rszoo.progress import note
 from rszoo.weights.description import Description, describe
 
-RUNTIMES = ("auto", "torch", *GRAPH_ENGINES)
+RUNTIMES = ("auto", "torch", "inductor", *GRAPH_ENGINES)
 DEFAULT_BATCH = 32
+_WITHOUT_KERNELS = "inductor without rszoo's kernels"  # what torch.compile alone would make
 # PyTorch allocates each of Winograd's temporaries afresh, which on larger maps costs more than is saved.
 _LARGEST_FOR_TORCH = 64 * 56 * 56
 
@@ -32,7 +46,12 @@ class _Builder:
         self.network, self.device, self.probe = network, example.device, Probe(network, example, tolerance)
         # A power of two, so that the usual batches divide into pieces of this size.
         piece = min(batch_size, cpu_piece(*example.shape[2:]))
-        self.batch = self.probe.batch(1 << piece.bit_length() - 1)
+        self.batch = self.probe.batch(1 << piece.bit_length() - 1 if example.is_cpu else batch_size)
+        self.notes: list[str] = []
+
+    def tell(self, message: str) -> None:
+        self.notes.append(message)
+        note(message)
 
     @functools.cached_property
     def simplified(self) -> nn.Module:
@@ -44,15 +63,29 @@ class _Builder:
     def _build(self, runtime: str, precision: str) -> Engine:
         network = sharing_copy(self.simplified)
         winograd = precision == "float32" and self.device.type == "cpu"
-        if runtime == "torch":
-            if winograd:
-                use_winograd(network, self.batch, _LARGEST_FOR_TORCH)
-            elif precision != "float32":
-                store_weights_as(PRECISIONS[precision], network, self.batch)
-            return TorchEngine(network, precision, self.device)
-        if winograd and runtime == "openvino":  # ONNX Runtime loses more by leaving its blocked layout
-            use_winograd(network, self.batch)
-        return GRAPH_ENGINES[runtime](to_onnx(network, self.batch), precision, self.batch)
+        if runtime in GRAPH_ENGINES:
+            if winograd and runtime == "openvino":  # ONNX Runtime loses more by leaving its blocked layout
+                use_winograd(network, self.batch)
+            return GRAPH_ENGINES[runtime](to_onnx(network, self.batch), precision, self.batch)
+        if precision != "float32":
+            store_weights_as(PRECISIONS[precision], network, self.batch)
+        if runtime != "torch":
+            return self._compiled(network, precision, with_kernels=runtime != _WITHOUT_KERNELS)
+        if winograd:
+            use_winograd(network, self.batch, _LARGEST_FOR_TORCH)
+        return TorchEngine(network, precision, self.device)
+
+    def _compiled(self, network: nn.Module, precision: str, with_kernels: bool) -> Engine:
+        if precision != "float32":
+            with contextlib.suppress(RszooError, RuntimeError):  # then those parameters stay in float32
+                store_parameters_as(PRECISIONS[precision], cast := sharing_copy(network))
+                self.probe.check(PlainEngine(cast, precision), precision, 1)
+                network = cast
+        if with_kernels:
+            use_dense_kernels(network, self.batch, precision)
+        else:
+            leave_ops_to_the_compiler(network)
+        return CompiledEngine(network, precision, self.batch)
 
     def engine(self, runtime: str, precisions: list[str]) -> Engine | RszooError:
         """An engine in the first of `precisions` that agrees, or the reason why the last does not."""
@@ -93,26 +126,36 @@ def _installed_runtime() -> str | None:
     return installed[0] if installed and importlib.util.find_spec("onnx") else None
 
 
+def _rivals(builder: _Builder) -> list[str]:
+    """What races PyTorch. On a GPU that includes torch.compile alone, so the winner is no slower than it."""
+    if builder.device.type == "cuda" and importlib.util.find_spec("triton"):
+        return ["inductor", _WITHOUT_KERNELS] if has_kernels(builder.simplified) else ["inductor"]
+    return [name] if builder.device.type == "cpu" and (name := _installed_runtime()) else []
+
+
 def _tune(builder: _Builder, precisions: list[str], runtime: str) -> tuple[Engine, Engine]:
     """The engine for the example's image size, and PyTorch's, which takes any size."""
-    general = builder.engine("torch", precisions)
-    if isinstance(general, RszooError):
-        failure, general = general, builder.as_it_is(precisions[-1])
-        note(f"Tuning left out. {failure}")
-    if runtime in GRAPH_ENGINES:
+    tuned = builder.engine("torch", precisions)
+    general = builder.as_it_is(precisions[-1]) if isinstance(tuned, RszooError) else tuned
+    if general is not tuned:
+        builder.tell(f"Tuning left out. {tuned}")
+    if runtime not in ("auto", "torch"):
         if isinstance(engine := builder.engine(runtime, precisions), RszooError):
             raise engine
         return engine, general
-    rival = _installed_runtime() if runtime == "auto" and builder.device.type == "cpu" else None
-    if rival is None or not isinstance(general, TorchEngine):
+    if runtime == "torch" or general is not tuned or not (rivals := _rivals(builder)):
         return general, general
-    trial = Trial(builder.network, builder.batch, general.precision, [rival])
-    winner = trial.last_winner()
-    if winner == "torch" or isinstance(engine := builder.engine(rival, precisions), RszooError):
-        return general, general
-    if winner != rival:
-        winner = trial.run({"torch": general, rival: engine})
-    return (engine if winner == rival else general), general
+
+    def entrant(name: str) -> Engine | None:
+        # Compiling takes too long to try it in several precisions.
+        engine = builder.engine(name, precisions if name in GRAPH_ENGINES else [general.precision])
+        if isinstance(engine, RszooError):
+            builder.tell(f"A runtime was left out. {engine}")
+            return None
+        return engine
+
+    entrants = {"torch": lambda: general} | {name: functools.partial(entrant, name) for name in rivals}
+    return fastest(entrants, builder.network, builder.batch, general.precision)[1], general
 
 
 def _int8(builder: _Builder, description: Description, runtime: str, data: str | Path) -> Optimized:
@@ -147,7 +190,8 @@ def optimize(
         device: By default the GPU if there is one; the CPU for int8 or a named ONNX runtime.
         precision: ``auto`` is the lowest floating-point precision that the device has and that agrees with
             the model. Or ``float32``, ``bfloat16``, ``float16``, or ``int8``, which needs `data`.
-        runtime: ``auto`` is the fastest that is installed. Or ``torch``, ``openvino`` or ``onnxruntime``.
+        runtime: ``auto`` is the winner of a race, for which a GPU compiles the model. Or ``torch``, which
+            starts at once, ``inductor`` for `torch.compile`, ``openvino`` or ``onnxruntime``.
         data: For int8, the data set to calibrate on and to measure the loss of accuracy on.
         tolerance: The error that a 16-bit precision may have, as a share of the outputs' spread.
 
@@ -161,8 +205,8 @@ def optimize(
     if (precision == "int8") != (data is not None):
         raise RszooError("precision='int8' and data, the images to calibrate it on, must be given together.")
     if precision == "int8":
-        if runtime == "torch":
-            raise RszooError("Int8 runs on openvino or onnxruntime, not on torch.")
+        if runtime not in ("auto", *GRAPH_ENGINES):
+            raise RszooError(f"Int8 runs on openvino or onnxruntime, not on {runtime}.")
         runtime = (_installed_runtime() or "onnxruntime") if runtime == "auto" else runtime
     device = pick_device("cpu" if device is None and runtime in GRAPH_ENGINES else device)
     if runtime in GRAPH_ENGINES:
@@ -184,4 +228,4 @@ def optimize(
         if data is not None:
             return _int8(builder, description, runtime, data)
         engine, general = _tune(builder, _precisions(device, precision), runtime)
-        return Optimized(engine, builder.batch, description, general)
+        return Optimized(engine, builder.batch, description, general, notes=builder.notes)

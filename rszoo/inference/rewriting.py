@@ -53,3 +53,12 @@ def store_weights_as(dtype: torch.dtype, network: nn.Module, example: Tensor) ->
     for layer, output in outputs.items():
         if type(layer) in (nn.Conv2d, Conv2dSame, nn.Linear) and output.dtype == dtype:
             layer.to(dtype)
+
+
+def store_parameters_as(dtype: torch.dtype, network: nn.Module) -> None:
+    """Cast, in place, all parameters but the norms'. Under autocast, a position embedding or a layer scale in
+    float32 would widen every residual sum after it."""
+    for layer in network.modules():
+        if not isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d | nn.LayerNorm | nn.GroupNorm):
+            for name, parameter in list(layer.named_parameters(recurse=False)):
+                setattr(layer, name, nn.Parameter(parameter.to(dtype), False))

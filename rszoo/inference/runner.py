@@ -1,54 +1,134 @@
-"""Running a network on batches of read images, tuned as far as the job repays."""
+"""Running a network on a stream of decoded images. Every command that scores images does so here."""
 
+import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from rszoo.data.reading import stacked
-from rszoo.inference.batching import batch_size_for, runtime_for, tuning_pays
+from rszoo.data.transfer import download, upload_images
+from rszoo.inference.batching import COMPILING_PAYS, batch_size_for, racing_pays, tuning_pays
+from rszoo.inference.timing import time_calls
 from rszoo.weights.description import Preprocessing
+
+Item = TypeVar("Item")
+Scorer = Callable[[Callable[[Tensor], Tensor], Tensor], Tensor]  # from a network and a batch to its rows
+_MOST_ITEMS = 4096  # in a batch, with those that have no image
+
+
+def plain_output(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    return network(images)
+
+
+def softmax_output(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    return network(images).softmax(1)
 
 
 class Runner:
-    """It starts with the network as it is, and moves to a faster form once enough images have come."""
+    """Starts with the network as it is, and calls `optimize` once there are enough images to justify it."""
 
     def __init__(
-        self, network: nn.Module, preprocessing: Preprocessing, device: torch.device, precision: str
+        self,
+        network: nn.Module,
+        preprocessing: Preprocessing,
+        device: torch.device,
+        precision: str,
+        scorer: Scorer = softmax_output,
     ) -> None:
-        self.network, self.preprocessing, self.device, self.precision = (
-            network,
-            preprocessing,
+        self.network = self.tuned = network
+        self.size, self.device, self.batch_size = (
+            preprocessing.size,
             device,
-            precision,
+            batch_size_for(device, preprocessing.size),
         )
-        self.batch_size = batch_size_for(device, preprocessing.size)
-        self.form, self._runtime = network, None  # type: nn.Module, str | None
+        self._normalize, self._precision, self._scorer = preprocessing.normalizer(device), precision, scorer
+        self._runtime: str | None = None
+        self._seconds_each: float | None = None
         self._done = self._expected = 0
         self._lock = threading.Lock()
+
+    @property
+    def precision(self) -> str:
+        """That of the latest batch."""
+        return getattr(self.tuned, "precision", "float32") if self._runtime else "float32"
 
     def expect(self, images: int) -> None:
         """Say how many images are about to come, so that it tunes before them."""
         self._expected = self._done + images
 
-    def __call__(self, images: Sequence[np.ndarray]) -> torch.Tensor:
-        """A row of float32 for each of a `Reader`'s images, on the CPU."""
-        # With the bands last, normalising cannot use vector instructions, and takes five times as long.
-        batch = self.preprocessing.normalize(stacked(images).to(self.device).contiguous())
+    def rows(
+        self, items: Iterable[tuple[Item, np.ndarray | None]]
+    ) -> Iterator[tuple[Item, np.ndarray | None]]:
+        """Each item in order, with its image, if it has one, replaced by a row of float32.
+
+        A batch is started before the one before it is read, so a GPU works while the host decodes and writes.
+        """
+        started: Iterator[tuple[Item, np.ndarray | None]] = iter(())
+        for batch in self._batches(items):
+            images = [image for _, image in batch if image is not None]
+            previous, started = started, _filled(batch, self._start(images) if images else list)
+            yield from previous
+        yield from started
+
+    def rows_of(self, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """`rows`, for images alone."""
+        return (row for _, row in self.rows((None, image) for image in images) if row is not None)
+
+    def _batches(
+        self, items: Iterable[tuple[Item, np.ndarray | None]]
+    ) -> Iterator[list[tuple[Item, np.ndarray | None]]]:
+        """Items without an image do not count: graphs and compiled code are made for full batches."""
+        batch, images = [], 0
+        for item in items:
+            batch.append(item)
+            images += item[1] is not None
+            if images == self.batch_size or len(batch) == _MOST_ITEMS:
+                yield batch
+                batch, images = [], 0
+        yield batch
+
+    def _start(self, images: list[np.ndarray]) -> Callable[[], np.ndarray]:
+        stored = upload_images(images, self.device)
+        # With the bands last, a CPU cannot normalise with vector instructions, and takes five times as long.
+        batch = self._normalize(stored.contiguous() if stored.is_cpu else stored)
         with self._lock, torch.no_grad():
             self._done += len(images)
-            self._tune(batch)
-            return self.form(batch).cpu()
+            self._tune(batch, max(self._done, self._expected))
+            return download(self._scorer(self.tuned, batch))
 
-    def _tune(self, batch: torch.Tensor) -> None:
-        job, size = max(self._done, self._expected), self.preprocessing.size
-        as_it_is = self.device.type == "cpu" and self.precision == "float32" and not tuning_pays(job, size)
-        if not as_it_is and self._runtime != (runtime := runtime_for(job, size)):
-            from rszoo.inference.optimizing import optimize
+    def _tune(self, batch: Tensor, job: int) -> None:
+        as_it_is = (
+            self.device.type == "cpu" and self._precision == "float32" and not tuning_pays(job, self.size)
+        )
+        if as_it_is or self._runtime == "auto":
+            return
+        large = racing_pays(job, self.size)
+        if self._runtime is None and (self.device.type == "cuda" or not large):
+            self._optimize(batch, "torch")
+        if large and (self.device.type != "cuda" or job * self._time_an_image(batch) > COMPILING_PAYS):
+            self._optimize(batch, "auto")
 
-            self.form = optimize(
-                self.network, batch, device=self.device, precision=self.precision, runtime=runtime
-            )
-            self._runtime = runtime
+    def _optimize(self, batch: Tensor, runtime: str) -> None:
+        from rszoo.inference.optimizing import optimize
+
+        self.tuned = optimize(
+            self.network, batch, device=self.device, precision=self._precision, runtime=runtime
+        )
+        self._runtime = runtime
+
+    def _time_an_image(self, batch: Tensor) -> float:
+        if self._seconds_each is None:
+            call = functools.partial(self._scorer, self.tuned, batch)
+            self._seconds_each = time_calls({"": call}, self.device, 0)[""].median / len(batch)
+        return self._seconds_each
+
+
+def _filled(
+    batch: list[tuple[Item, np.ndarray | None]], wait: Callable[[], Iterable[np.ndarray]]
+) -> Iterator[tuple[Item, np.ndarray | None]]:
+    rows = iter(wait())
+    for item, image in batch:
+        yield item, None if image is None else next(rows)

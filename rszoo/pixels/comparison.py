@@ -9,6 +9,7 @@ from typing import Any
 import joblib
 import numpy as np
 
+from rszoo.data.threads import cores
 from rszoo.errors import RszooError
 from rszoo.files import write_json
 from rszoo.metrics.pages import write_page
@@ -22,7 +23,7 @@ from rszoo.pixels.samples import MAX_PIXELS, Samples, find_bands, sample_stack
 from rszoo.pixels.training import TEST_RATIO, describe, fit_and_score, split
 from rszoo.progress import note
 from rszoo.raster.grid import Grid
-from rszoo.raster.reading import Reader, cores, open_raster, preview_shape
+from rszoo.raster.reading import Reader, open_raster, preview_shape
 
 PAPER_PIXELS = 2000  # the paper's network updates once a sample, so its time grows quickly with them
 _MAP_SIDE = 400

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
+from rszoo.data.threads import cores
 from rszoo.errors import RszooError, first_few, unknown
 from rszoo.files import refuse_overwriting
 from rszoo.pixels import derived
@@ -20,7 +21,7 @@ from rszoo.pixels.quality import Quality
 from rszoo.pixels.stack_grid import choose_grid, crop
 from rszoo.progress import note, progress
 from rszoo.raster.grid import Bounds, Grid
-from rszoo.raster.reading import BLOCK, Reader, cores, gdal_settings, map_windows, open_on_grid, open_raster
+from rszoo.raster.reading import BLOCK, Reader, gdal_settings, map_windows, open_on_grid, open_raster
 from rszoo.raster.writing import create_geotiff
 
 

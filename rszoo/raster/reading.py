@@ -1,7 +1,6 @@
 """Reading rasters by windows, as float32 with NaN wherever there is no data."""
 
 import contextlib
-import os
 import queue
 import warnings
 from collections import deque
@@ -18,6 +17,7 @@ from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 from threadpoolctl import threadpool_limits
 
+from rszoo.data.threads import cores
 from rszoo.errors import RszooError, first_few
 from rszoo.raster.grid import Grid
 
@@ -196,10 +196,6 @@ def open_on_grid(
             **grid.profile,
         )
         yield Reader(stack.enter_context(warped), bands)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextlib.contextmanager

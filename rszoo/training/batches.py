@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rszoo.data import augment
+from rszoo.data.augment import Augmentation
 from rszoo.data.cache import ImageCache
-from rszoo.data.grid_sampling import random_grid_patches
 from rszoo.data.reading import Reader
 from rszoo.data.scenes import TURNS
 from rszoo.data.splits import Split
+from rszoo.data.transfer import upload
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.inference.batching import batch_size_for
@@ -34,9 +34,13 @@ class Batches:
         cropped = max(32, 16 * round(preprocessing.size * recipe.crop / 16))
         whole = recipe.crop == 1 or blueprint.fixed_size
         self.side = preprocessing.size if whole else min(preprocessing.size, cropped)
-        self._first_side = self.side if blueprint.fixed_size else min(self.side, max(32, self.side // 2))
+        first_side = self.side if blueprint.fixed_size else min(self.side, max(32, self.side // 2))
+        saturation = recipe.saturation if blueprint.kind == RGB else 1.0
+        self._quick, self._usual = (
+            Augmentation(side, saturation, recipe.grid_sampling) for side in (first_side, self.side)
+        )
         held = np.concatenate([train, engine.share(split.val)])  # in one cache, so that one bound holds
-        self._cache = ImageCache(blueprint.scenes, held, Reader(preprocessing))
+        self._cache = ImageCache(blueprint.scenes, held, Reader(preprocessing), engine.device)
         self._labels, self._training = torch.from_numpy(blueprint.scenes.labels[held]), len(train)
         # Each image goes through its eight orientations in turn, from a random one.
         self._first_turns = torch.from_numpy(np.random.default_rng(seed).integers(TURNS, size=len(train)))
@@ -45,31 +49,30 @@ class Batches:
     def __len__(self) -> int:
         return self.epochs * self.per_epoch
 
-    def at(self, step: int) -> tuple[Tensor, Tensor]:
-        """This process's images, augmented but not normalised, and labels. Also seeds the step's dropout."""
+    def at(self, step: int) -> tuple[Tensor, Tensor, Tensor, Augmentation]:
+        """This process's arguments for a `Step`. The host only queues work on the device."""
         epoch, recipe, device = step // self.per_epoch, self.blueprint.recipe, self.engine.device
         if epoch != self._epoch:
             shuffled = np.random.default_rng([self.seed, epoch, 1]).permutation(self._training)
             self._epoch, self._order = epoch, np.array_split(shuffled, self.per_epoch)
         positions = self.engine.share(self._order[step % self.per_epoch])
-        entropy = np.random.SeedSequence([self.seed, step, self.engine.rank]).generate_state(1)
-        generator = torch.manual_seed(int(entropy[0]))
+        augmentation = self._quick if step < recipe.quick_start * len(self) else self._usual
+        orientations = (self._first_turns[positions] + epoch) % TURNS * recipe.rotations
+        generator = torch.Generator().manual_seed(self._seeds(step)[0])
+        draws = upload(augmentation.draw(self.blueprint.size, orientations, generator), device)
+        return *self._stored(positions), draws, augmentation
 
-        images = self._cache.batch(positions).to(device)
-        side = self._first_side if step < recipe.quick_start * len(self) else self.side
-        if side < images.shape[-1]:
-            images = augment.random_crops(images, side, generator)
-        if recipe.rotations:
-            images = augment.turn_each(images, (self._first_turns[positions] + epoch) % TURNS)
-        if recipe.saturation > 1 and self.blueprint.kind == RGB:
-            images = augment.random_saturation(images, recipe.saturation, generator)
-        if recipe.grid_sampling:
-            images = random_grid_patches(images.float(), generator)
-        return images, self._labels[positions].to(device)
+    def dropout_seed(self, step: int) -> int:
+        return self._seeds(step)[1]
+
+    def _seeds(self, step: int) -> list[int]:
+        return np.random.SeedSequence([self.seed, step, self.engine.rank]).generate_state(2).tolist()
+
+    def _stored(self, positions: np.ndarray) -> tuple[Tensor, Tensor]:
+        return self._cache.batch(positions), upload(self._labels[positions], self.engine.device)
 
     def validation(self) -> Iterator[tuple[Tensor, Tensor]]:
         """This process's share of the validation part, as it is."""
         batch_size = batch_size_for(self.engine.device, self.blueprint.size)
         for start in range(self._training, len(self._labels), batch_size):
-            positions = np.arange(start, min(start + batch_size, len(self._labels)))
-            yield self._cache.batch(positions), self._labels[positions]
+            yield self._stored(np.arange(start, min(start + batch_size, len(self._labels))))

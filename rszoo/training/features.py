@@ -1,5 +1,6 @@
 """A frozen model's features, extracted once and cached by content."""
 
+import itertools
 from dataclasses import asdict
 from typing import Any
 
@@ -16,11 +17,10 @@ from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.files import atomic, cache_dir, digest
 from rszoo.hardware import versions
-from rszoo.inference.batching import batch_size_for
 from rszoo.inference.headless import Headless
+from rszoo.inference.runner import Runner, plain_output
 from rszoo.progress import progress
 from rszoo.training.heads import classifiers
-from rszoo.training.scoring import tuned
 from rszoo.weights.compact import state_digest
 from rszoo.weights.description import Preprocessing, describe
 
@@ -66,16 +66,16 @@ def extract(
     }
 
     if missing := [chunk for chunk, file in files.items() if not file.exists()]:
-        count, reader = sum(map(len, missing)), Reader(preprocessing)
-        fast = tuned(Headless(model), reader, scenes, np.concatenate(missing), engine)
+        count, body = sum(map(len, missing)), Headless(model).eval()
+        runner = Runner(body, preprocessing, engine.device, engine.requested_precision, plain_output)
+        runner.expect(count)
+        rows = runner.rows_of(Reader(preprocessing).images(scenes, itertools.chain(*missing)))
         with progress(f"Features of {model.pretrained_cfg['architecture']}", count) as advance:
             for chunk in missing:
-                parts = []
-                for batch in reader.batches(scenes, chunk, batch_size_for(engine.device, preprocessing.size)):
-                    parts.append(fast(preprocessing.normalize(batch.to(engine.device))).cpu())
-                    advance(len(batch))
+                part = torch.from_numpy(np.stack(list(itertools.islice(rows, len(chunk)))))
                 with atomic(files[chunk]) as partial:
-                    safetensors.torch.save_file({fast.precision: torch.cat(parts)}, partial)
+                    safetensors.torch.save_file({runner.precision: part}, partial)
+                advance(len(chunk))
 
     loaded = [(chunk.start, *safetensors.torch.load_file(file).popitem()) for chunk, file in files.items()]
     _, precisions, parts_in_order = zip(*sorted(engine.gather(loaded), key=lambda item: item[0]), strict=True)

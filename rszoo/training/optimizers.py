@@ -1,5 +1,6 @@
 """A recipe's optimiser and its learning rate at each step."""
 
+import itertools
 import math
 
 import torch
@@ -31,11 +32,21 @@ def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     for parameter, share in shares.items():
         if parameter.requires_grad:
             groups.setdefault((share, recipe.weight_decay * (parameter.ndim > 1)), []).append(parameter)
-    listed = [{"params": p, "share": share, "weight_decay": decay} for (share, decay), p in groups.items()]
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(listed, recipe.learning_rate, recipe.momentum)
-    kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
-    return kind(listed, recipe.learning_rate, (recipe.momentum, 0.999), fused=True)
+    device = next(model.parameters()).device
+    # A CUDA graph would hold a number for good, so each rate is a tensor, and the optimisers are fused: only
+    # those read it on the device. They take it in float32 there.
+    rate = torch.zeros((), dtype=torch.float64 if device.type == "cpu" else torch.float32, device=device)
+    listed = [
+        {"params": parameters, "lr": rate.clone(), "share": share, "weight_decay": decay}
+        for (share, decay), parameters in groups.items()
+    ]
+    if recipe.optimizer != "sgd":
+        kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
+        return kind(listed, betas=(recipe.momentum, 0.999), fused=True, capturable=device.type == "cuda")
+    optimizer = torch.optim.SGD(listed, momentum=recipe.momentum, fused=True)
+    for parameter in itertools.chain(*groups.values()):  # a first step that overflows would leave them unset
+        optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer
 
 
 def set_rate(optimizer: torch.optim.Optimizer, recipe: Recipe, step: int, steps: int) -> None:
@@ -47,4 +58,4 @@ def set_rate(optimizer: torch.optim.Optimizer, recipe: Recipe, step: int, steps:
     elif recipe.schedule == "step" and done > 2 / 3:
         factor = 0.1
     for group in optimizer.param_groups:
-        group["lr"] = recipe.learning_rate * factor * group["share"]
+        group["lr"].fill_(recipe.learning_rate * factor * group["share"])

@@ -23,11 +23,12 @@ from rszoo.progress import note
 from rszoo.training.blueprint import Blueprint
 from rszoo.training.features import weights_digest
 from rszoo.training.heads import head_layers
-from rszoo.training.loop import History, Loop, Teacher
+from rszoo.training.loop import History, Loop
 from rszoo.training.probe import Probe
 from rszoo.training.recipes import get_recipe
 from rszoo.training.reporting import UNKNOWN_HISTORY
 from rszoo.training.scoring import probabilities
+from rszoo.training.step import Teacher
 from rszoo.weights.description import Description, describe
 from rszoo.weights.folder import save_model
 
@@ -46,7 +47,6 @@ class Trained:
 class Trainer:
     def __init__(self, blueprint: Blueprint, engine: Engine) -> None:
         self.blueprint, self.engine = blueprint, engine
-        self.has_fitted = False  # whether the head of `start` has been fitted
 
     @functools.cached_property
     def start(self) -> nn.Module:
@@ -66,6 +66,7 @@ class Trainer:
             blueprint.recipe.settings(),
             blueprint.survey.fingerprint,
             self.engine.precision,
+            *([blueprint.recipe.deviation_floor] if self._starts_from_probe else []),
         )
 
     @property
@@ -73,6 +74,11 @@ class Trainer:
         if self.blueprint.recipe.grid_sampling:
             return ["The score is a vote over 14 patches of each image. Cost and speed are those of one."]
         return [] if self.blueprint.recipe.epochs else self._probe.notes
+
+    @property
+    def _starts_from_probe(self) -> bool:
+        layers = head_layers(self.start) if self.blueprint.pretrained else []
+        return self.blueprint.recipe.probe or any(layer.weight[0].numel() > _WIDE_HEAD for layer in layers)
 
     @functools.cached_property
     def _probe(self) -> Probe:
@@ -86,7 +92,6 @@ class Trainer:
         split = split.unseen_by(describe(model).trained_on, blueprint.survey)
         if not recipe.epochs:
             details = self._probe.fit(description.preprocessing, split.train, seed)
-            self.has_fitted = True
             return Trained(model, description, split, details=details)
 
         teacher = None
@@ -98,8 +103,7 @@ class Trainer:
             )
             known = description.history_known and taught.description.history_known
             description = replace(description, trained_on=fingerprints.pack(seen), history_known=known)
-        wide = any(layer.weight[0].numel() > _WIDE_HEAD for layer in head_layers(model))
-        if recipe.probe or (wide and blueprint.pretrained):
+        if self._starts_from_probe:
             Probe(blueprint, model, self.engine).fit(description.preprocessing, split.train, seed)
         elif blueprint.pretrained:
             for layer in head_layers(
@@ -162,7 +166,9 @@ class Trainer:
 
         preprocessing = taught.description.preprocessing
         _, firsts = np.unique(blueprint.scenes.labels, return_index=True)
-        columns = labels_for(blueprint.scenes, firsts, taught.description.class_names or ()).tolist()
+        labels = labels_for(blueprint.scenes, firsts, taught.description.class_names or ())
+        columns = torch.from_numpy(labels).to(self.engine.device)
+        normalize = preprocessing.normalizer(self.engine.device)
         fixed_size = getattr(taught.model, "pretrained_cfg").get("fixed_input_size")  # noqa: B009
         example = torch.randn(2, preprocessing.bands, *(preprocessing.size,) * 2, generator=torch.Generator())
         precision = self.engine.requested_precision
@@ -176,9 +182,7 @@ class Trainer:
                 if fixed_size
                 else round(images.shape[-1] * preprocessing.size / blueprint.size)
             )
-            resized = functional.interpolate(
-                preprocessing.normalize(images), side, mode="bilinear", antialias=True
-            )
-            return fast(resized)[:, columns].softmax(1).clone()
+            resized = functional.interpolate(normalize(images), side, mode="bilinear", antialias=True)
+            return fast(resized).index_select(1, columns).softmax(1)
 
         return teach, taught

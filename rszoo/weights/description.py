@@ -1,6 +1,7 @@
 """What a model says about itself: its input, its classes and what it was trained on."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -25,8 +26,14 @@ class Preprocessing:
 
     def normalize(self, images: Tensor) -> Tensor:
         """(B, C, H, W) in stored values, of any type, to float32 model input."""
-        mean, std = (torch.tensor(v, device=images.device).view(1, -1, 1, 1) for v in (self.mean, self.std))
-        return images.float().sub(mean * self.value_max).div_(std * self.value_max)
+        return self.normalizer(images.device)(images)
+
+    def normalizer(self, device: torch.device) -> Callable[[Tensor], Tensor]:
+        """`normalize` for many batches. Copying its constants makes the host wait, so that is done once."""
+        mean, std = (
+            torch.tensor(v, device=device).view(1, -1, 1, 1) * self.value_max for v in (self.mean, self.std)
+        )
+        return lambda images: images.float().sub(mean).div_(std)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,6 +14,7 @@ import rszoo
 from rszoo import RszooError
 from rszoo.bench import job
 from rszoo.bench.suites import LEAKY
+from rszoo.inference import optimizing
 from rszoo.training import features
 from tests.scenes import class_folders, texture, tiny_weights, write
 
@@ -24,8 +25,13 @@ pytestmark = pytest.mark.usefixtures("brief_timings")
 def extractions(monkeypatch, tmp_path):
     """How many images each extraction of features covered."""
     monkeypatch.setenv("RSZOO_CACHE", str(tmp_path / "cache"))
-    counts, tuned = [], features.tuned
-    monkeypatch.setattr(features, "tuned", lambda *a: counts.append(len(a[3])) or tuned(*a))
+    counts = []
+
+    class Counting(features.Runner):
+        def expect(self, images):
+            counts.append(images)
+
+    monkeypatch.setattr(features, "Runner", Counting)
     return counts
 
 
@@ -89,8 +95,43 @@ def test_weights_that_round_badly_are_still_timed_in_the_scored_precision():
     model[2].bias.data = -1000 * model[2].weight.data.sum(1)
     with pytest.raises(RszooError, match="cannot run in bfloat16"):
         rszoo.optimize(model, torch.randn(2, 3, 8, 8), device="cpu", precision="bfloat16")
-    fast, speed = job._time(model, (2, 3, 8, 8), torch.device("cpu"), "bfloat16")
+    fast, speed = job._time(model, torch.randn(2, 3, 8, 8), torch.device("cpu"), "bfloat16")
     assert fast.precision == "bfloat16" and speed.samples_per_s > 0
+    assert "unchecked" in fast.notes[-1]
+
+
+@pytest.mark.parametrize("settings", [{}, {"recipe": "finetune", "epochs": 1}])
+def test_the_scored_network_is_timed_on_test_images(settings, backbone, tints, tmp_path, monkeypatch):
+    timed, time = [], job._time
+    monkeypatch.setattr(job, "_time", lambda *arguments: timed.append(arguments) or time(*arguments))
+    (row,) = rszoo.benchmark(
+        backbone, tints, repeats=2, out=tmp_path, keep_models=True, image_size=32, **settings
+    )["results"]
+    ((model, images, *_),), (first,) = timed, tmp_path.glob("kept-models/*-0")
+    scored = rszoo.Classifier(first)
+    torch.testing.assert_close(model.state_dict(), scored.model.state_dict())
+    assert len(images.unique(dim=0)) == row["runs"][0]["test_images"]
+    every = torch.stack([torch.from_numpy(scored.read(str(path), "")) for path in tints.rglob("*.png")])
+    every = scored.description.preprocessing.normalize(every.permute(0, 3, 1, 2))
+    assert all(any(torch.equal(image, each) for each in every) for image in images)
+    assert not list(tmp_path.glob(".pending/*"))
+
+
+def test_a_runtime_that_is_left_out_is_in_the_record(backbone, tints, tmp_path, monkeypatch, cli):
+    def fail(*_):
+        raise RszooError("No such op.")
+
+    monkeypatch.setenv("RSZOO_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(job, "optimize", rszoo.optimize)
+    monkeypatch.setattr(optimizing, "_installed_runtime", lambda: "openvino")
+    monkeypatch.setattr(optimizing, "to_onnx", fail)
+    assert "on openvino: No such op." in cli("benchmark", backbone, "--data", tints, "--out", tmp_path).out
+
+
+def test_another_floor_is_another_record(backbone, tints, tmp_path):
+    for settings in ({}, {"deviation_floor": 0.01}):
+        rszoo.benchmark(backbone, tints, repeats=1, out=tmp_path, **settings)
+    assert len(list(tmp_path.glob("tints*/*.json"))) == 2
 
 
 def test_one_failure_does_not_cost_the_rest(backbone, tints, tmp_path, cli):

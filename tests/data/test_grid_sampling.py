@@ -1,7 +1,11 @@
 import pytest
 import torch
 
-from rszoo.data.grid_sampling import grid_patches, random_grid_patches
+from rszoo.data.grid_sampling import grid_patches, random_patch_bounds, resized_patches
+
+
+def random_grid_patches(images, generator):
+    return resized_patches(images, random_patch_bounds(len(images), images.shape[-1], generator).float())
 
 
 def coordinates(height, width):
@@ -34,7 +38,14 @@ def test_random_patches_are_seeded_grid_patches_with_even_scales():
     assert all(160 < sides.count(side) < 240 for side in (16, 12, 8))
 
 
-@pytest.mark.parametrize("shape", [(3, 4, 7, 5), (2, 1, 1, 1)])
+def test_a_random_patch_has_the_values_of_the_grids():
+    image = torch.randn(1, 2, 11, 11)
+    grid = torch.cat(list(grid_patches(image)))
+    for patch in random_grid_patches(image.expand(50, -1, -1, -1), torch.Generator()):
+        assert (grid - patch).flatten(1).abs().amax(1).min() < 1e-5
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 7, 7), (2, 1, 1, 1)])
 def test_each_image_keeps_its_place_and_values(shape):
     values = 3000.0 * torch.arange(1, shape[0] + 1).view(-1, 1, 1, 1).expand(shape)
     images = values.to(torch.uint16)

@@ -67,11 +67,36 @@ def test_what_waits_for_the_device_or_replays_wrongly_runs_without_graphs(fake, 
     assert capsys.readouterr().err.count("without CUDA graphs") == 1
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("replays", [True, False])
+def test_a_step_changes_its_state_once_for_each_call(fake, replays, capsys):
+    """Without `replays`, a replay gives the right output but leaves the state as it was."""
+    total = torch.zeros(3)
+
+    def step(x, factor):
+        def work():
+            total.add_(factor * x.sum(0))
+            return x.sum()
+
+        if fake.graph is None:
+            return work()
+        output = torch.zeros(())
+        fake.graph.replay = lambda: output.copy_(work() if replays else x.sum())
+        return output
+
+    call = cuda_graphs.GraphedCall(step, torch.device("cpu"), lambda: [total])
+    calls = [
+        (torch.randn(size, 3), factor) for size, factor in [(2, 1), (2, 1), (2, 5), (2, 5), (4, 1), (2, 1)]
+    ]
+    torch.testing.assert_close([call(*each) for each in calls], [x.sum() for x, _ in calls])
+    torch.testing.assert_close(total, sum(factor * x.sum(0) for x, factor in calls))
+    assert ("without CUDA graphs" in capsys.readouterr().err) != replays
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("name", ["rdn_cbam", "lie_glnet", "poep_resnet50"])
 def test_on_a_gpu(name, lively):
     model, x = lively(name, 64), synthetic_images(12, 3, 64, 64)
-    fast = optimize(model, x[:4])
+    fast = optimize(model, x[:4], runtime="torch")
     batches = [*x.split(4), *x[:3].split(1), x[:4].cuda()]
     outputs = [fast(batch) for batch in batches]
     with torch.no_grad():

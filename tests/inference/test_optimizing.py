@@ -118,6 +118,15 @@ def test_a_precision_that_disagrees_is_passed_over_or_refused(monkeypatch):
     assert optimize(model, x, device="cpu").precision == "float32"
 
 
+def test_rounding_is_judged_on_the_example_unless_that_is_blank():
+    """This network rounds badly only on images with values under −1, as the synthetic one has."""
+    model = nn.Sequential(Function(lambda y: y), nn.Flatten())
+    model.register_forward_hook(lambda _, x, y: y + (big := 500 * (x[0].amin((1, 2, 3)) < -1)[:, None]) - big)
+    assert optimize(model, torch.rand(2, 3, 8, 8), device="cpu", precision="bfloat16").precision == "bfloat16"
+    with pytest.raises(RszooError, match="differ"):
+        optimize(model, torch.zeros(2, 3, 8, 8), device="cpu", precision="bfloat16")
+
+
 @pytest.mark.parametrize("function", [lambda y: y.view(len(y), -1), lambda y: (y - y.mean(0)).flatten(1)])
 def test_a_model_that_cannot_be_tuned_runs_as_it_is(function, capsys):
     model = Function(function)
@@ -134,21 +143,24 @@ def test_a_model_that_cannot_be_tuned_runs_as_it_is(function, capsys):
 )
 def test_a_runtime_that_fails_or_disagrees_is_passed_over_or_refused(function, cause, onnxruntime):
     model, x = Function(function), torch.randn(2, 3, 8, 8)
-    assert optimize(model, x, **ON_CPU).runtime == "torch"
+    fast = optimize(model, x, **ON_CPU)
+    assert fast.runtime == "torch" and cause in fast.notes[0]
     with pytest.raises(RszooError, match=cause):
         optimize(model, x, runtime="onnxruntime", **ON_CPU)
 
 
-@pytest.mark.parametrize(("torch_time", "trials"), [(0.5, 1), (2.0, 1), (1.01, 2)])
+@pytest.mark.parametrize(
+    ("torch_time", "spread", "trials"), [(0.5, 1.2, 1), (2.0, 1.2, 1), (1.01, 1.2, 2), (1.01, 1, 1)]
+)
 def test_the_faster_runtime_wins_and_a_clear_result_is_kept(
-    torch_time, trials, small, onnxruntime, monkeypatch
+    torch_time, spread, trials, small, onnxruntime, monkeypatch
 ):
     run = []
 
     def timed(calls, *args, **kwargs):
         run.append(calls)
         times = {name: torch_time if name == "torch" else 1.0 for name in calls}
-        return {name: Timing(time, (time, time), 3) for name, time in times.items()}
+        return {name: Timing(time, (time, time * spread), 3) for name, time in times.items()}
 
     monkeypatch.setattr(choosing, "time_calls", timed)
     for _ in range(2):

@@ -62,7 +62,8 @@ def test_maximum_likelihood_survives_constant_and_repeated_bands_and_a_class_of_
 @pytest.mark.parametrize(
     ("method", "preset"), [(method, preset) for method in METHODS for preset in METHODS[method]]
 )
-def test_a_saved_model_and_the_torch_path_give_the_same_classes(tmp_path, method, preset):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_saved_model_and_the_torch_path_give_the_same_classes(tmp_path, method, preset, device):
     features, labels = blobs(60, 1)
     classifier = create_classifier(method, preset, **QUICK.get(method, {})).fit(features, labels)
     unseen = np.ascontiguousarray(blobs(20_000, 2)[0].T)
@@ -71,7 +72,7 @@ def test_a_saved_model_and_the_torch_path_give_the_same_classes(tmp_path, method
     restored = load_model(tmp_path).classifier
     assert restored == classifier
     assert (restored.coder()(unseen) == expected).all()
-    for device in ["cpu", "cuda"][: classifier.runs_on_gpu * (1 + torch.cuda.is_available())]:
+    if classifier.runs_on_gpu:
         assert (restored.coder(torch.device(device))(unseen) == expected).mean() > 0.999
 
 

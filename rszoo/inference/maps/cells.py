@@ -78,13 +78,9 @@ def _answers(
     tiles: Iterator[tuple[np.ndarray | None, bool]], runner: Runner, classes: int
 ) -> Iterator[np.ndarray]:
     """For each tile, its probabilities, all zero if it is empty, and last whether it is whole."""
-    while batch := list(itertools.islice(tiles, runner.batch_size)):
-        rows = np.zeros((len(batch), classes + 1), np.float32)
-        rows[:, -1] = [whole for _, whole in batch]
-        if present := {index: image for index, (image, _) in enumerate(batch) if image is not None}:
-            rows[list(present), :-1] = runner(list(present.values())).softmax(1).numpy()
-        if not np.isfinite(rows).all():
+    for whole, row in runner.rows((whole, image) for image, whole in tiles):
+        if row is not None and not np.isfinite(row).all():
             raise RszooError(
                 "The model's output is NaN or infinite. Check its weights, and the raster's range."
             )
-        yield from rows
+        yield np.append(np.zeros(classes, np.float32) if row is None else row, np.float32(whole))

@@ -80,7 +80,7 @@ def map_raster(
     sides = natural_tile(grid, classifier.description, str(raster)) if tile is None else (tile, tile)
     tiling = Tiling.of(grid, sides, overlap)
     opener = functools.partial(opener, rows=max(sides[0], BLOCK))
-    cells = classify_cells(opener, tiling, classifier.logits, len(names), engine, threads)
+    cells = classify_cells(opener, tiling, classifier.probabilities, len(names), engine, threads)
     if not cells.tiles:
         raise RszooError(f"{raster} holds no data: every pixel is nodata or masked.")
 
