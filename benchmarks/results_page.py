@@ -3,13 +3,16 @@
 python benchmarks/results_page.py
 """
 
-import re
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
 import rszoo
+from benchmarks.speed.table import filled
 from rszoo.metrics.figures import COLORS, canvas, to_png
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -27,7 +30,6 @@ HEADLINE = (
     ("poep_ensemble.no_alexnet", "probe"),
     ("lie_glnet", "scratch"),
 )
-START, END = "<!-- generated -->", "<!-- end -->"
 Row = dict[str, Any]
 
 
@@ -88,12 +90,6 @@ def plot(rows: list[Row], path: Path) -> None:
         axes.set_title("UC Merced (as JPEG), 80% for training", loc="left")
         axes.legend(loc="lower right")
         to_png(figure, path)
-
-
-def filled(path: Path, text: str) -> str:
-    """The page, with `text` between its two markers."""
-    before, _, after = re.split(f"{START}|{END}", path.read_text(encoding="utf-8"))
-    return f"{before}{START}\n\n{text}\n\n{END}{after}"
 
 
 def pages() -> tuple[dict[Path, str], list[Row]]:

@@ -10,6 +10,8 @@ hardware has it. It imports nothing of rszoo, and reads the `split.csv` of a run
 import argparse
 import csv
 import json
+import os
+import sys
 from pathlib import Path
 
 import timm
@@ -46,7 +48,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--image-size", type=int, default=160)
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--workers", type=int, default=min(os.cpu_count() or 1, 8))
+    parser.add_argument("--untrained", action="store_true", help="start from random weights")
     args = parser.parse_args()
     torch.manual_seed(args.seed)
     with args.split.open(encoding="utf-8-sig", newline="") as file:
@@ -58,11 +61,14 @@ def main() -> None:
             (args.data / row["path"], classes.index(row["label"])) for row in rows if row["split"] == part
         ]
         scenes, workers = Scenes(items, args.image_size, part == "train"), args.workers
-        return DataLoader(scenes, 32, part == "train", num_workers=workers, persistent_workers=workers > 0)
+        options = {"persistent_workers": workers > 0, "pin_memory": torch.cuda.is_available()}
+        return DataLoader(scenes, 32, part == "train", num_workers=workers, **options)
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     bfloat16 = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    model = timm.create_model("mobilenetv3_large_100.ra_in1k", pretrained=True, num_classes=len(classes))
+    model = timm.create_model(
+        "mobilenetv3_large_100.ra_in1k", pretrained=not args.untrained, num_classes=len(classes)
+    )
     for parameter in model.get_classifier().parameters():
         torch.nn.init.zeros_(parameter)
     model.to(device, memory_format=torch.channels_last)
@@ -74,13 +80,14 @@ def main() -> None:
     train = loader("train")
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, total_steps=args.epochs * len(train))
-    for _ in range(args.epochs):
+    for epoch in range(args.epochs):
         for images, labels in train:
             loss = torch.nn.functional.cross_entropy(logits(images), labels.to(device), label_smoothing=0.1)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
             schedule.step()
+        print(f"Epoch {epoch + 1}: loss {loss.item():.3f}", file=sys.stderr, flush=True)
 
     model.eval()
     with torch.no_grad():

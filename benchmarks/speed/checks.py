@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.speed.cases import LAYOUTS, Case, cases, error, spread, step
-from benchmarks.speed.race import Row, Setup, recorded
+from benchmarks.speed.race import Row, Setup, Work, recorded
 
 # Of the reference's RMS. In float32 this is room for a near tie that falls the other way, not for rounding.
 TOLERANCES = {torch.float32: 1e-3, torch.float16: 2e-3, torch.bfloat16: 1e-2}
@@ -21,42 +21,55 @@ ODD = {
 }
 
 
-def check_op(setup: Setup, op: str) -> Iterator[Row]:
+def check_op(setup: Setup, op: str) -> Iterator[Work]:
     """Each shape in both layouts, with the dtypes in turn. CBAM has other kernels for a large batch."""
     chosen = ODD[op] + ([] if setup.tiny else spread(op, setup.size))
     batches = (2, 128) if op == "cbam" and setup.on_gpu else (2,)
     ours = functools.partial(chosen[0].ours, backend="triton" if setup.on_gpu else "auto")
+
+    def check(
+        case: Case, batch: int, layout: str, dtype: torch.dtype, compare: Callable, how: str = ""
+    ) -> Work:
+        def gap() -> float:
+            return compare(ours, case.inputs(batch, layout, dtype, setup.device))
+
+        measure = functools.partial(verdict, f"{case} {how or layout}", batch, dtype, gap, TOLERANCES[dtype])
+        return Work(measure, [] if compare is _last_samples else [measure])  # those fill the device alone
+
     grid = itertools.product(chosen, batches, LAYOUTS)
     for (case, batch, layout), dtype in zip(grid, itertools.cycle(TOLERANCES)):
-        inputs = case.inputs(batch, layout, dtype, setup.device)
-        inputs[0] = inputs[0].mul(4).round().clamp(max=6) / 4  # so that maxima tie
-        if dtype == torch.float16:  # a large batch's weight gradients pass float16's range
-            inputs[1:] = [weight.float() for weight in inputs[1:]]
-        yield _row(case, layout, inputs, lambda inputs=inputs: _compare(ours, inputs))
+        yield check(case, batch, layout, dtype, _with_ties)
     if setup.tiny or not setup.on_gpu:
         return
     # Only a map this large makes the tensor-core kernel loop over several tiles.
     case = max(cases(op, setup.size), key=lambda each: math.prod(each.shape))
-    large = case.inputs(16, "contiguous", torch.bfloat16, setup.device)
-    yield _row(case, "contiguous", large, lambda: _compare(ours, large))
+    yield check(case, 16, "contiguous", torch.bfloat16, _compare)
     case = chosen[len(ODD[op])]
-    inputs = case.inputs(4, "channels-last", torch.bfloat16, setup.device)
-    compiled = torch.compile(lambda *tensors: ours(*tensors), fullgraph=True)
-    yield _row(case, "compiled", inputs, lambda: _compare(ours, inputs, step(compiled, inputs, True)()))
-    yield _row(case, "CUDA graph", inputs, lambda: _replayed(ours, inputs))
+    yield check(case, 4, "channels-last", torch.bfloat16, _compiled, "compiled")
+    yield check(case, 4, "channels-last", torch.bfloat16, _replayed, "CUDA graph")
     for layout in LAYOUTS:
-        huge = case.inputs(2**31 // math.prod(case.shape) + 3, layout, torch.bfloat16, setup.device)
-        yield _row(case, f"{layout}, past 2^31", huge, lambda huge=huge: _last_samples(ours, huge))
+        batch = 2**31 // math.prod(case.shape) + 3
+        yield check(case, batch, layout, torch.bfloat16, _last_samples, f"{layout}, past 2^31")
 
 
-def _row(case: Case, how: str, inputs: list[Tensor], compare: Callable[[], float]) -> Row:
-    x = inputs[0]
-    row = {"case": f"{case} {how}", "batch": len(x), "precision": str(x.dtype).removeprefix("torch.")}
+def verdict(case: str, batch: int, dtype: torch.dtype, compare: Callable[[], float], tolerance: float) -> Row:
+    row = {"case": case, "batch": batch, "precision": str(dtype).removeprefix("torch.")}
     try:
         gap = compare()
     except Exception as failure:  # one kernel that does not build must not hide the verdict on the others
         return row | {"passed": False, "failure": f"{type(failure).__name__}: {str(failure)[-500:]}"}
-    return row | {"error": gap, "passed": gap < TOLERANCES[x.dtype]}
+    return row | {"error": gap, "passed": gap < tolerance}
+
+
+def _with_ties(ours: functools.partial, inputs: list[Tensor]) -> float:
+    x, *weights = inputs
+    if x.dtype == torch.float16:  # a large batch's weight gradients pass float16's range
+        weights = [weight.float() for weight in weights]
+    return _compare(ours, [x.mul(4).round().clamp(max=6) / 4, *weights])
+
+
+def _compiled(ours: functools.partial, inputs: list[Tensor]) -> float:
+    return _compare(ours, inputs, step(torch.compile(lambda *t: ours(*t), fullgraph=True), inputs, True)())
 
 
 def _expected(ours: functools.partial, inputs: list[Tensor]) -> list[Tensor]:

@@ -1,11 +1,12 @@
 """A model beside its plain form: eager in each layout, and compiled."""
 
 import copy
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import timm
 import torch
-import torch._inductor.config
 import torch.nn.functional as F
 from timm.models import densenet
 from torch import Tensor, nn
@@ -13,50 +14,84 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import rszoo
 from benchmarks.speed.cases import LAYOUTS, error
-from benchmarks.speed.race import Call, Race, Row, Setup, arithmetic_seconds
+from benchmarks.speed.race import Call, Race, Row, Setup, Work, arithmetic_seconds, compiled
+from rszoo.inference.agreement import synthetic_images
 from rszoo.layers import dense
 from rszoo.layers.global_local import PDConv
 
 CLASSES = 21
 
 
-def time_inference(setup: Setup, name: str, rival_on_cpu: str | None = None) -> Iterator[Row]:
-    rival_name = name if setup.on_gpu else rival_on_cpu or name
-    model = _create(setup, name).eval()
-    rival = model if rival_name == name else _create(setup, rival_name).eval()
-    for batch in setup.batches:
-        images, race = _images(setup, batch), Race(setup, graphs=False)
-        row = _race_inference(setup, race, model, rival, images)
-        yield {"case": f"{name} against plain {rival_name}", "batch": batch, **row}
+def time_inference(setup: Setup, names: Sequence[str], rival_on_cpu: str | None = None) -> Iterator[Work]:
+    """On a GPU, only at the largest batch: each further one means compiling every model again."""
+    for name in names[:1] if setup.tiny else names:
+        rival = name if setup.on_gpu else rival_on_cpu or name
+        for batch in [max(setup.batches)] if setup.on_gpu else setup.batches:
+            warm = [functools.partial(_warm, setup, rival, batch, each) for each in LAYOUTS if setup.compile]
+            warm += [functools.partial(_warm, setup, name, batch, None)] if setup.on_gpu else []
+            yield Work(functools.partial(_race_inference, setup, name, rival, batch), warm)
+
+
+def _optimized(setup: Setup, model: nn.Module, images: Tensor) -> Any:
+    runtime = "torch" if setup.tiny else "auto"
+    return rszoo.optimize(model, images, device=setup.device, precision=setup.precision, runtime=runtime)
+
+
+def _rival(setup: Setup, model: nn.Module, images: Tensor, layout: str, compile_: bool = False) -> Call:
+    """All in the precision, which is faster than autocast. Like rszoo, it takes float32 and casts that."""
+    network = _plain(model, layout).to(setup.dtype)
+    images = images.contiguous(memory_format=LAYOUTS[layout])
+
+    def forward(x: Tensor) -> Tensor:
+        return network(x.to(setup.dtype))
+
+    run = _compiled(setup, forward, frozen=True) if compile_ else forward
+    return _on_reference(lambda: run(images))
 
 
 @torch.no_grad()
-def _race_inference(setup: Setup, race: Race, model: nn.Module, rival: nn.Module, images: Tensor) -> Row:
-    precision = str(setup.dtype).removeprefix("torch.")
-    runtime = "torch" if setup.tiny else "auto"
-    fast = rszoo.optimize(model, images, device=setup.device, precision=precision, runtime=runtime)
+def _warm(setup: Setup, name: str, batch: int, layout: str | None) -> None:
+    model, images = _create(setup, name).eval(), _images(setup, batch)
+    if layout:
+        _rival(setup, model, images, layout, compile_=True)()
+    else:
+        _optimized(setup, model, images)
+
+
+@torch.no_grad()
+def _race_inference(setup: Setup, name: str, rival_name: str, batch: int) -> Row:
+    model, rival = (_create(setup, each).eval() for each in (name, rival_name))
+    images, race = _images(setup, batch), Race(setup, graphs=False)
+    for layout in LAYOUTS:
+        race.enter(f"eager {layout}", _rival(setup, rival, images, layout))
+    if setup.compile:  # first, because it resets the compiler
+        race.enter("torch.compile", _rival(setup, rival, images, race.best_layout(), compile_=True))
+    fast = _optimized(setup, model, images)
     got = race.enter("rszoo", lambda: fast(images))
-
-    def run(network: nn.Module, layout: str) -> Call:
-        x = images.to(setup.dtype, memory_format=LAYOUTS[layout])
-        return _on_reference(lambda: network(x))
-
-    plain = {layout: _plain(rival, layout).to(setup.dtype) for layout in LAYOUTS}
-    for layout, network in plain.items():
-        race.enter(f"eager {layout}", run(network, layout))
-    if setup.compile:
-        with torch._inductor.config.patch(freezing=True):  # lets it fold batch norms and pack weights too
-            race.enter("torch.compile", run(_compiled(setup, plain[race.best_layout()]), race.best_layout()))
     wanted = _on_reference(lambda: model(images[:1]))()
-    row = race.run(_floor(setup, model, images))
-    return row | {"precision": precision, "runtime": fast.runtime, "error": error([got[:1]], [wanted])}
+    row = {
+        "case": f"{name} against plain {rival_name}",
+        "batch": batch,
+        **race.run(_floor(setup, model, images)),
+    }
+    ways = {
+        getattr(layer, "tiling", None) or getattr(layer, "backend", None) for layer in fast.engine.modules()
+    }
+    row |= {"precision": setup.precision, "runtime": fast.runtime, "ops": sorted(filter(None, ways))}
+    return row | {"notes": fast.notes, "error": error([got[:1]], [wanted])}
 
 
-def time_training(setup: Setup, name: str) -> Iterator[Row]:
+def time_training(setup: Setup, name: str) -> Iterator[Work]:
     """One step of SGD, under autocast where the precision is reduced. Batch norm needs two images."""
-    model = _create(setup, name)
-    for batch in (batch for batch in setup.batches if batch > 1):
-        yield {"case": name, "batch": batch, **_race_training(setup, model, _images(setup, batch))}
+
+    def measure(batch: int) -> Row:
+        return {
+            "case": name,
+            "batch": batch,
+            **_race_training(setup, _create(setup, name), _images(setup, batch)),
+        }
+
+    return (Work(functools.partial(measure, batch)) for batch in setup.batches if batch > 1)
 
 
 def _race_training(setup: Setup, model: nn.Module, images: Tensor) -> Row:
@@ -82,15 +117,18 @@ def _race_training(setup: Setup, model: nn.Module, images: Tensor) -> Row:
         wanted = race.enter(f"eager {layout}", _on_reference(stepper(_plain(model, layout), layout)))
     if setup.compile:
         layout = race.best_layout()
-        race.enter("torch.compile", _on_reference(stepper(_compiled(setup, _plain(model, layout)), layout)))
+        network = _plain(model, layout)
+        network.forward = _compiled(setup, network.forward)
+        race.enter("torch.compile", _on_reference(stepper(network, layout)))
     row = race.run(3 * _floor(setup, copy.deepcopy(model).eval(), images))
-    return row | {"precision": str(setup.dtype).removeprefix("torch."), "error": error([got], [wanted])}
+    return row | {"precision": setup.precision, "error": error([got], [wanted])}
 
 
 def _create(setup: Setup, name: str) -> nn.Module:
     """With random gates and shortcuts: at their first values, zero, a runtime could leave them out."""
     torch.manual_seed(0)
     small = {"widths": (8, 8, 8, 8), "depths": (1, 1, 1, 1)} if setup.tiny and name == "lie_glnet" else {}
+    small |= {"img_size": setup.size} if name.startswith("vit") else {}
     model = timm.create_model(name, num_classes=CLASSES, **small)
     for parameter in model.parameters():
         if not parameter.any():
@@ -99,7 +137,9 @@ def _create(setup: Setup, name: str) -> nn.Module:
 
 
 def _images(setup: Setup, batch: int) -> Tensor:
-    return torch.randn(batch, 3, setup.size, setup.size, device=setup.device)
+    """Channels-last, as decoded images are."""
+    images = synthetic_images(min(batch, 16), 3, setup.size, setup.size).to(setup.device)
+    return images[torch.arange(batch) % len(images)].contiguous(memory_format=torch.channels_last)
 
 
 def _plain(model: nn.Module, layout: str) -> nn.Module:
@@ -117,9 +157,8 @@ def _on_reference(call: Call) -> Call:
     return rszoo.ops.use_backend("reference")(call)
 
 
-def _compiled(setup: Setup, network: nn.Module) -> nn.Module:
-    torch.compiler.reset()
-    return torch.compile(network, dynamic=False, mode="reduce-overhead" if setup.on_gpu else None)
+def _compiled(setup: Setup, network: Callable, frozen: bool = False) -> Callable:
+    return compiled(network, frozen, "reduce-overhead" if setup.on_gpu else None)
 
 
 @torch.no_grad()

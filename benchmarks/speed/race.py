@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+import torch._inductor.config
 
 from rszoo.inference.timing import time_calls
 
@@ -29,6 +30,40 @@ class Setup:
     @property
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
+
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+    def enter(self) -> None:
+        """Make the settings that every process must share, or the compiler's cache could miss."""
+        if self.on_gpu:
+            torch.cuda.set_device(self.device.index or 0)
+            torch.backends.cudnn.benchmark = True  # both sides get cuDNN's best
+
+
+@dataclasses.dataclass(frozen=True)
+class Work:
+    """One row of a record."""
+
+    measure: Callable[[], Row]
+    warm_ups: Sequence[Call] = ()  # these compile what `measure` needs, each in a process of its own
+
+
+def compiled(function: Callable, frozen: bool = False, mode: str | None = None) -> Callable:
+    """With `frozen`, the compiler may fold batch norms and pack weights too."""
+    torch.compiler.reset()
+    call, done = torch.compile(function, dynamic=False, mode=mode), False
+
+    def run(*arguments: Any) -> Any:
+        nonlocal done
+        if done:
+            return call(*arguments)
+        done = True
+        with torch._inductor.config.patch(freezing=frozen):
+            return call(*arguments)
+
+    return run
 
 
 def recorded(call: Call, repeats: int = 1) -> tuple[Call, Any]:

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import torch
 
 from benchmarks import gpu
 from benchmarks.speed import cases
+from benchmarks.speed.table import speed_tables
 from rszoo.ops import dilated_forms
 
 # What a machine that has only torch, triton and timm lacks.
@@ -15,26 +17,67 @@ ABSENT = (
 )
 
 
-def test_every_part_runs_with_only_torch_and_timm(tmp_path):
-    arguments = [*gpu.PARTS, "--device", "cpu", "--tiny", "--no-compile", "--json", "--out", str(tmp_path)]
-    script = (
-        f"import runpy, sys; sys.modules.update(dict.fromkeys({ABSENT!r}.split())); "
-        f"runpy.run_path({gpu.__file__!r}, run_name='__main__')"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, cwd=tmp_path
-    )
+def run_without(packages, parts, folder):
+    """The packages cannot be imported, in child processes either."""
+    (folder / "absent").mkdir()
+    hide = f"import sys; sys.modules.update(dict.fromkeys({packages.split()!r}))"
+    (folder / "absent/sitecustomize.py").write_text(hide)
+    command = [
+        sys.executable,
+        gpu.__file__,
+        *parts,
+        "--device",
+        "cpu",
+        "--tiny",
+        "--no-compile",
+        "--json",
+        "--out",
+        folder,
+    ]
+    env = os.environ | {"PYTHONPATH": str(folder / "absent")}
+    done = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=env)
     assert done.returncode == 0, done.stderr
     records = json.loads(done.stdout)["records"]
-    assert [record["part"] for record in records] == list(gpu.PARTS)
+    assert [record["part"] for record in records] == parts
     assert all(record["rows"] and record["summary"].get("met") is None for record in records)
-    assert len(list(tmp_path.glob("*-trial.json"))) == len(gpu.PARTS)
+    assert len(list(folder.glob("*-trial.json"))) == len(parts)
+
+
+def test_kernels_and_models_need_only_torch_and_timm(tmp_path):
+    run_without(ABSENT, [name for name, part in gpu.PARTS.items() if part.group != "commands"], tmp_path)
+
+
+@pytest.mark.slow
+def test_the_commands_need_no_geospatial_package(tmp_path):
+    run_without("fvcore datasets rasterio pyogrio shapely captum openvino", ["train", "predict"], tmp_path)
+
+
+def test_the_manuals_table_is_that_of_the_records():
+    assert gpu.PAGE.read_text(encoding="utf-8") == gpu.page(), "Run python benchmarks/gpu.py --table"
+
+
+def test_only_whole_and_right_records_reach_the_table(tmp_path):
+    rows = [{"batch": 16, "speedup": s, "precision": "bfloat16", "passed": True} for s in (1, 4)]
+    record = {
+        "hardware": "A GPU",
+        "device": "cuda",
+        "complete": True,
+        "rows": rows,
+        "summary": gpu.summarize(rows, 2),
+    }
+    wrong = {"summary": record["summary"] | {"passed": False}}
+    for name, change in {"a": {}, "b-trial": {}, "c": {"complete": False}, "d": wrong}.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(record | {"part": name[0]} | change))
+    table = speed_tables(tmp_path, dict.fromkeys("abcd", "Work")).splitlines()
+    assert (table[0], table[4:]) == ("On A GPU:", ["| Work | `a` | bfloat16 | 2.00× at 16 | 1.00× |"])
 
 
 @pytest.mark.slow
 def test_the_compiled_rival(tmp_path, capsys):
     assert gpu.main(["dilated-backward", "--device", "cpu", "--tiny", "--json", "--out", str(tmp_path)]) == 0
-    assert "torch.compile" in json.loads(capsys.readouterr().out)["records"][0]["rows"][0]["all_ms"]
+    out, err = capsys.readouterr()
+    assert "torch.compile" in json.loads(out)["records"][0]["rows"][0]["all_ms"]
+    assert "Compiled 1 tasks" in err and "failed" not in err
 
 
 def test_a_wrong_result_fails_the_run(tmp_path, monkeypatch):
