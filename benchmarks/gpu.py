@@ -25,16 +25,17 @@ sys.path[:0] = [str(ROOT), str(ROOT / "kernels")]
 
 import torch  # noqa: E402
 
-from benchmarks.speed.checks import check_op  # noqa: E402
-from benchmarks.speed.command_times import time_predict, time_train  # noqa: E402
-from benchmarks.speed.dense_times import check_dense, time_dense  # noqa: E402
-from benchmarks.speed.model_times import time_inference, time_training  # noqa: E402
-from benchmarks.speed.op_times import time_op  # noqa: E402
-from benchmarks.speed.race import Row, Setup  # noqa: E402
+from benchmarks.speed.parts.checks import check_op  # noqa: E402
+from benchmarks.speed.parts.command_times import time_predict, time_train  # noqa: E402
+from benchmarks.speed.parts.dense_times import check_dense, time_dense  # noqa: E402
+from benchmarks.speed.parts.model_times import time_inference, time_training  # noqa: E402
+from benchmarks.speed.parts.op_times import time_op  # noqa: E402
+from benchmarks.speed.parts.race import Row, Setup  # noqa: E402
+from benchmarks.speed.parts.warming import Rows, warm  # noqa: E402
 from benchmarks.speed.table import by_batch, filled, speed_tables  # noqa: E402
-from benchmarks.speed.warming import Rows, warm  # noqa: E402
-from rszoo import RszooError, files, hardware  # noqa: E402
+from rszoo import RszooError, hardware  # noqa: E402
 from rszoo.ops.dispatch import failed_kernels  # noqa: E402
+from rszoo.outputs.files import write_json, write_text  # noqa: E402
 
 RECORDS, PAGE = ROOT / "benchmarks/results/speed", ROOT / "docs/kernels.md"
 SLOWEST = 0.9  # no shape or batch may fall under this speed-up
@@ -164,7 +165,7 @@ def run_part(name: str, setup: Setup, out: Path, command: str) -> Row:
             # After a kernel has failed, `auto` runs PyTorch, whose time must not pass for the kernel's.
             rows.append(row | {"passed": passed and not ("ms" in row and failed_kernels())})
             print(describe_row(rows[-1]), file=sys.stderr)
-            files.write_json(path, record)
+            write_json(path, record)
         target = PARTS[name].targets.get(setup.device.type) if full else None
         summary = summarize(rows, target, PARTS[name].every_row)
     except Exception as failure:  # the later parts still run
@@ -175,7 +176,7 @@ def run_part(name: str, setup: Setup, out: Path, command: str) -> Row:
         "summary": summary,
         "seconds": time.perf_counter() - start,
     }
-    files.write_json(path, record)
+    write_json(path, record)
     return record
 
 
@@ -197,7 +198,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
     options = parser.parse_args(arguments)
     if options.table:
-        files.write_text(PAGE, page())
+        write_text(PAGE, page())
         return 0
     if unknown := [name for name in options.parts if name not in (*PARTS, *GROUPS)]:
         parser.error(f"unknown part {unknown[0]!r}; choose from {', '.join([*GROUPS, *PARTS])}")
@@ -228,7 +229,7 @@ def main(arguments: list[str]) -> int:
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, RSZOO_CACHE=cache):
         records = [run_part(name, setup, options.out, command) for name in names]
     if options.out == RECORDS:
-        files.write_text(PAGE, page())
+        write_text(PAGE, page())
     print(
         json.dumps({"records": records}, indent=2)
         if options.json

@@ -29,7 +29,7 @@ class Engine:
     @classmethod
     def start(cls, device: str | None = None, precision: str = "auto") -> "Engine":
         chosen, accelerator = pick_device(device), None
-        # Accelerate's state is fixed for the life of a process, so a lone one keeps its freedom without it.
+        # One process skips Accelerate, whose state is global.
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             from accelerate import Accelerator, InitProcessGroupKwargs
 

@@ -34,7 +34,9 @@ def pick_precision(device: torch.device, name: str = "auto") -> str:
     if device.type == "cuda":
         return "bfloat16" if torch.cuda.get_device_capability(device) >= (8, 0) else "float16"
     # oneDNN also accepts bfloat16 on plain AVX-512, but emulates it there, slower than float32.
-    return "bfloat16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "float32"
+    return (
+        "bfloat16" if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16") else "float32"
+    )
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:
@@ -77,3 +79,9 @@ def commit() -> str | None:
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
     except (OSError, subprocess.CalledProcessError):
         return None
+
+
+def batch_size_for(device: torch.device, size: int) -> int:
+    """For inference: as many pixels as 16 images of 224 px on a CPU, or 128 on a GPU. A power of two."""
+    count = max(1, min(256, (16 if device.type == "cpu" else 128) * 224**2 // size**2))
+    return 1 << count.bit_length() - 1

@@ -1,8 +1,10 @@
 import os
 import re
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -107,3 +109,63 @@ def tints(tmp_path_factory):
 def namer(tmp_path_factory):
     """A trained model for `tints` and `tinted`, whose scenes are 32 px and 960 m wide."""
     return tint_model(tmp_path_factory.mktemp("weights") / "namer", scene_pixels=32, scene_metres=960.0)
+
+
+@pytest.fixture(scope="session")
+def scene(tmp_path_factory):
+    """48 × 48 pixels in three upright stripes, with four labelled 4 × 4 squares in each, and a model."""
+    from rszoo import pixels
+    from tests.geodata import square, write_raster, write_vectors
+
+    folder = tmp_path_factory.mktemp("scene")
+    classes = ["crop", "forest", "water"]
+    truth = np.broadcast_to(np.arange(48) // 16, (48, 48))
+    means = np.array([[10, 20, 30], [30, 10, 20], [20, 30, 10], [5, 5, 9], [1, 9, 5]], "f4")
+    values = means[:, truth] + np.random.default_rng(0).standard_normal((5, 48, 48), "f4")
+    bands = ["green", "red", "nir", "dem", "ndvi"]
+    shapes = [square(16 * index + 6, row, 4) for index in range(3) for row in (4, 16, 28, 40)]
+    names = [name for name in classes for _ in range(4)]
+    stack = write_raster(folder / "stack.tif", values, bands)
+    labels = write_vectors(folder / "labels.gpkg", shapes, {"cover": names})
+    model = pixels.train(stack, folder / "model", labels=labels, method="max-likelihood")["model"]
+    class_map = pixels.classify(model, stack, folder / "map.tif")["map"]
+    return SimpleNamespace(**locals())
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    chromium = shutil.which("chromium") or pytest.skip("chromium is not on the PATH")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def open_page(browser):
+    """Open an HTML file in Chromium. The test fails if a script raises, or the page needs anything else."""
+    page, faults = browser.new_page(offline=True), []
+    page.on("pageerror", faults.append)
+    page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
+
+    def visit(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield visit
+    page.close()
+    assert not faults
+
+
+@pytest.fixture
+def runs():
+    """Runs with the given accuracies, on splits s0, s1, ... unless `splits` names them."""
+
+    from rszoo.bench.records import Run
+
+    def make(oas, splits=None, **changes):
+        splits = splits or [f"s{index}" for index in range(len(oas))]
+        fields = {"kappa": None, "train_images": 1680, "test_images": 420, "seconds": 1} | changes
+        pairs = enumerate(zip(oas, splits, strict=True))
+        return [Run(seed=seed, split=split, oa=oa, **fields) for seed, (oa, split) in pairs]
+
+    return make

@@ -27,6 +27,13 @@ def write(path, content):
     return path
 
 
+def as_saved(rows, separator):
+    """A table as a spreadsheet saves it: with a byte order mark, a title, CRLF and empty lines."""
+    return "\r\n".join(
+        ["\ufeffSurvey", "", *(separator.join(map(str, row)) for row in rows), "", ""]
+    ).encode()
+
+
 def geotiff(pixels, names=None, driver="GTiff", **profile):
     import rasterio
 

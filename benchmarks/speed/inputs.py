@@ -1,4 +1,4 @@
-"""Generated inputs for benchmarks/interfaces.py, in sizes that nothing was tuned to."""
+"""Generated inputs for benchmarks/speed/interfaces.py, in sizes that nothing was tuned to."""
 
 import json
 from pathlib import Path

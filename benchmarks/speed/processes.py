@@ -30,7 +30,8 @@ def write_record(out: Path, record: dict[str, Any], *packages: str, device: str 
     import datetime
     import shlex
 
-    from rszoo import files, hardware
+    from rszoo import hardware
+    from rszoo.outputs.files import write_json
 
     machine = {
         "command": shlex.join(["python", *sys.argv]),
@@ -39,4 +40,4 @@ def write_record(out: Path, record: dict[str, Any], *packages: str, device: str 
         "commit": hardware.commit(),
         "date": datetime.date.today().isoformat(),
     }
-    files.write_json(out, record | machine)
+    write_json(out, record | machine)

@@ -10,17 +10,16 @@ from typing import Any
 from rszoo.bench.job import Job, Outcome
 from rszoo.bench.records import Record
 from rszoo.bench.suites import LEAKY, Experiment, experiment, read_suite
-from rszoo.data.catalogue import open_scenes
-from rszoo.data.scenes import SceneSet
+from rszoo.data.sources import open_scenes
 from rszoo.data.splits import DEFAULT_RATIO, choose_ratio, make_split
-from rszoo.data.survey import Survey, survey
+from rszoo.data.survey import Survey, survey_scenes
 from rszoo.engine import Engine
 from rszoo.errors import RszooError, unknown
 from rszoo.models.factory import resolve
+from rszoo.outputs.files import output_folder
 from rszoo.progress import note
-from rszoo.training.blueprint import Blueprint
+from rszoo.training.plan import TrainingPlan
 from rszoo.training.recipes import get_recipe
-from rszoo.training.run_folder import refuse_inside
 
 DEFAULT_MODELS = ("rdn_cbam", "densenet121.tv_in1k", "resnet50")
 _Path = str | Path
@@ -110,14 +109,12 @@ class _Grid:
             )
             self.failures.append({"model": model, "data": data, "error": message})
 
-    def _open_data(self, data: str, protocol: str) -> tuple[SceneSet, Survey]:
-        refuse_inside(self.out, data)
+    def _open_data(self, data: str, protocol: str) -> Survey:
+        output_folder(self.out, data)
         scenes = open_scenes(data)
-        scenes = scenes.in_every_orientation() if protocol == LEAKY else scenes
-        found = survey(scenes)
-        found.require_readable()
-        found.kind(scenes)
-        return scenes, found
+        survey = survey_scenes(scenes.in_every_orientation() if protocol == LEAKY else scenes)
+        survey.readable_or_refused().pixel_format()
+        return survey
 
     def plan(self, experiments: list[Experiment], model_args: dict[str, Any], keep_models: bool) -> list[Job]:
         """Every name and image is checked here, before any long work."""
@@ -129,16 +126,16 @@ class _Grid:
             ratios: Sequence[float | None] = each.train_ratios
             for place, (data, asked) in enumerate(itertools.product(each.data, ratios or (own,))):
                 with self._surviving(None, data):
-                    scenes, found = self._open(data, each.protocol)
-                    ratio = choose_ratio(scenes, asked)
-                    make_split(scenes, found, ratio, 0)
+                    survey = self._open(data, each.protocol)
+                    ratio = choose_ratio(survey.scenes, asked)
+                    make_split(survey, ratio, 0)
                     rest = (data, ratio, each.repeats, each.settings, self.out, self.engine.alone())
                     for row, entrant in enumerate(each.models):
                         with self._surviving(entrant.name, data):
                             source, arguments = resolve(entrant.name), entrant.args | model_args
                             recipe = get_recipe(each.recipe, source, **each.settings)
                             jobs[number, place, row] = Job(
-                                Blueprint(source, arguments, recipe, scenes, found), *rest, keep_models
+                                TrainingPlan.of(source, arguments, recipe, survey), survey, *rest, keep_models
                             )
         for message in self._messages() if jobs else ():
             note(f"Going on without a row: {message}")
@@ -164,9 +161,7 @@ class _Grid:
         tasks = [
             (index, seeds)
             for index, job in enumerate(jobs)
-            for seeds in (
-                [[seed] for seed in job.seeds] if job.blueprint.recipe.epochs else [list(job.seeds)]
-            )
+            for seeds in ([[seed] for seed in job.seeds] if job.plan.recipe.epochs else [list(job.seeds)])
         ]
         done: list[tuple[int, Outcome | None]] = []
         for index, shared in itertools.groupby(self.engine.share(tasks), key=lambda task: task[0]):
@@ -174,7 +169,7 @@ class _Grid:
             with self._surviving(job.label, job.data):
                 for seed in (seed for _, seeds in shared for seed in seeds):
                     done.append((index, outcome := job.run(seed)))
-                    if outcome and job.blueprint.recipe.epochs:
+                    if outcome and job.plan.recipe.epochs:
                         note(f"{job.label} on {job.data}, seed {seed}: OA {outcome['run']['oa']:.2%}")
             if len(jobs) > 1:
                 job.release()

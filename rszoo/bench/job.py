@@ -21,18 +21,21 @@ from rszoo.bench.cost import count_cost
 from rszoo.bench.records import MODELS, Protocol, Record, Run, read_record, write_record
 from rszoo.bench.suites import LEAKY
 from rszoo.bench.throughput import Speed, measure_speed
-from rszoo.data.reading import Reader
+from rszoo.cache import digest
+from rszoo.data.conversion import Converter
 from rszoo.data.splits import Split, make_split
+from rszoo.data.survey import Survey
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
-from rszoo.files import digest, read_json, write_json
-from rszoo.inference.optimized import Optimized
-from rszoo.inference.optimizing import optimize
 from rszoo.metrics.confusion import Confusion
-from rszoo.models.factory import create_model, short_name
-from rszoo.training import run_folder
-from rszoo.training.blueprint import Blueprint
-from rszoo.training.reporting import UNKNOWN_HISTORY
+from rszoo.models.factory import create_model
+from rszoo.outputs.files import read_json, write_json
+from rszoo.outputs.run_folders import locked
+from rszoo.runtime.optimized import Optimized
+from rszoo.runtime.optimizing import optimize
+from rszoo.training.descent.checkpoint import CHECKPOINTS, drop_checkpoints
+from rszoo.training.plan import TrainingPlan
+from rszoo.training.scoring import UNKNOWN_HISTORY
 from rszoo.training.trainer import Trainer
 from rszoo.weights.description import Preprocessing, describe
 from rszoo.weights.folder import CONFIG
@@ -62,7 +65,8 @@ def _time(
 
 @dataclass(eq=False)
 class Job:
-    blueprint: Blueprint
+    plan: TrainingPlan
+    survey: Survey
     data: str  # as the user gave it
     ratio: float | None
     repeats: int
@@ -73,23 +77,23 @@ class Job:
 
     @property
     def label(self) -> str:
-        arguments = ", ".join(f"{key}={value}" for key, value in self.blueprint.model_args.items())
-        return short_name(self.blueprint.source) + (f" ({arguments})" if arguments else "")
+        arguments = ", ".join(f"{key}={value}" for key, value in self.plan.model_args.items())
+        return self.plan.name + (f" ({arguments})" if arguments else "")
 
     @property
     def protocol(self) -> Protocol:
-        if self.blueprint.scenes.turns is not None:
+        if self.survey.scenes.orientations is not None:
             return LEAKY
         return "given-split" if self.ratio is None else "split-first"
 
     @property
     def seeds(self) -> range:
         """A probe of one fixed split is one result: its repeats would claim a deviation of zero."""
-        return range(1 if self.ratio is None and not self.blueprint.recipe.epochs else self.repeats)
+        return range(1 if self.ratio is None and not self.plan.recipe.epochs else self.repeats)
 
     @functools.cached_property
     def _trainer(self) -> Trainer:
-        return Trainer(self.blueprint, self.engine)
+        return Trainer(self.plan, self.survey, self.engine)
 
     def release(self) -> None:
         """Free the weights and features. A grid can hold hundreds of jobs."""
@@ -98,16 +102,16 @@ class Job:
     @functools.cached_property
     def path(self) -> Path:
         """The record's file. Its name changes with anything that could change the result."""
-        blueprint = self.blueprint
+        plan = self.plan
         own_split = None
         if self.ratio is None:
-            own_split = sorted(zip(blueprint.survey.contents, blueprint.scenes.parts.tolist(), strict=True))
+            own_split = sorted(zip(self.survey.contents, self.survey.scenes.parts.tolist(), strict=True))
         machine = hardware.describe_device(self.engine.device)
         key = digest(self._trainer.identity, self.label, self.ratio, own_split, machine)
         share = "given" if self.ratio is None else f"{100 * self.ratio:g}"
-        name = f"{short_name(blueprint.source)}-{blueprint.recipe.name}-{share}"
-        folder, stem = (re.sub(r"[^\w.-]|^\.", "_", text) for text in (blueprint.scenes.name, name))
-        return self.out / f"{folder}-{blueprint.survey.fingerprint[:4]}" / f"{stem}-{key[:10]}.json"
+        name = f"{plan.name}-{plan.recipe.name}-{share}"
+        folder, stem = (re.sub(r"[^\w.-]|^\.", "_", text) for text in (self.survey.scenes.name, name))
+        return self.out / f"{folder}-{self.survey.digest[:4]}" / f"{stem}-{key[:10]}.json"
 
     @property
     def _pending(self) -> Path:
@@ -120,7 +124,7 @@ class Job:
         return self._pending / "0" / "model"
 
     def _split(self, seed: int) -> Split:
-        return make_split(self.blueprint.scenes, self.blueprint.survey, self.ratio, seed)
+        return make_split(self.survey, self.ratio, seed)
 
     def _stored(self) -> Record | None:
         return read_record(self.path) if self.path.exists() else None
@@ -130,19 +134,21 @@ class Job:
         if (stored := self._stored()) and any(run.seed == seed for run in stored.runs):
             return None
         folder = self._pending / str(seed)
-        with run_folder.locked(folder):
+        with locked(folder):
             if not (folder / "run.json").exists():
-                write_json(folder / "run.json", self._train(seed, folder / run_folder.CHECKPOINTS))
-            run_folder.drop_checkpoints(folder)
+                write_json(folder / "run.json", self._train(seed, folder / CHECKPOINTS))
+            drop_checkpoints(folder)
             return read_json(folder / "run.json")
 
     def _train(self, seed: int, checkpoints: Path) -> Outcome:
-        scenes, survey, start = self.blueprint.scenes, self.blueprint.survey, time.perf_counter()
+        scenes, survey, start = self.survey.scenes, self.survey, time.perf_counter()
         split = self._split(seed)
         trained = self._trainer.fit(split, seed, checkpoints)
-        answers, precision = self._trainer.answer(trained)
+        probabilities, precision = self._trainer.test(trained)
         scored = trained.split
-        confusion = Confusion.from_labels(scenes.class_names, scenes.labels[scored.test], answers.argmax(1))
+        confusion = Confusion.from_labels(
+            scenes.class_names, scenes.labels[scored.test], probabilities.argmax(1)
+        )
         unranked = None if trained.description.history_known else UNKNOWN_HISTORY
         if len(scored.test) < len(split.test):
             unranked = "The weights were trained on some of the test images, so it is scored on fewer."
@@ -158,7 +164,7 @@ class Job:
             details=trained.details,
         )
         facts = {"oa": run.oa, **self._trainer.facts(trained, self.ratio, seed, precision)}
-        if seed == 0 and self.blueprint.recipe.epochs:
+        if seed == 0 and self.plan.recipe.epochs:
             self._trainer.save(self._first_model, trained, facts)
         if self.keep_models:
             self._trainer.save(self.out / MODELS / f"{self.path.stem}-{seed}", trained, facts)
@@ -191,29 +197,29 @@ class Job:
         if (self._first_model / CONFIG).exists():
             model = create_model(self._first_model)
             return model.eval(), describe(model).preprocessing
-        trained = self._trainer.fit(self._split(0), 0, self._pending / "0" / run_folder.CHECKPOINTS)
+        trained = self._trainer.fit(self._split(0), 0, self._pending / "0" / CHECKPOINTS)
         return trained.model, trained.description.preprocessing
 
     def measure(self, outcome: Outcome) -> Record:
         """The record of seed 0's `outcome`, with the cost of its network and its speed on its test images."""
-        blueprint, device, size = self.blueprint, self.engine.device, self.blueprint.size
+        plan, device, size = self.plan, self.engine.device, self.plan.size
         (model, preprocessing), count = self._scored_model(), _SPEED_BATCH.get(device.type, 16)
-        cost = count_cost(model, size, blueprint.kind.bands)
+        cost = count_cost(model, size, plan.pixel_format.bands)
         chosen = np.resize(np.random.default_rng(0).permutation(self._split(0).test), count)
-        (images,) = Reader(preprocessing).batches(blueprint.scenes, chosen, count)
+        (images,) = Converter(preprocessing).batches(self.survey.scenes, chosen, count)
         fast, speed = _time(model, preprocessing.normalize(images.contiguous()), device, outcome["precision"])
         return Record(
-            model=short_name(blueprint.source),
-            model_args=blueprint.model_args,
+            model=plan.name,
+            model_args=plan.model_args,
             label=self.label,
-            data=blueprint.scenes.name,
-            data_fingerprint=blueprint.survey.fingerprint,
-            synthetic=blueprint.scenes.synthetic,
-            classes=len(blueprint.scenes.class_names),
+            data=self.survey.scenes.name,
+            data_fingerprint=self.survey.digest,
+            synthetic=self.survey.scenes.synthetic,
+            classes=plan.classes,
             protocol=self.protocol,
             train_ratio=self.ratio,
-            track=blueprint.track,
-            recipe=blueprint.recipe.settings(),
+            track=plan.track,
+            recipe=plan.recipe.settings(),
             runs=[Run(**outcome["run"])],
             params=cost.params,
             gmacs=cost.gmacs,
@@ -238,12 +244,12 @@ class Job:
 
     def _command(self, repeats: int) -> str:
         """What measures this record again."""
-        blueprint = self.blueprint
-        words = ["rszoo", "benchmark", short_name(blueprint.source), "--data", self.data]
-        words += ["--recipe", blueprint.recipe.name, "--repeats", str(repeats)]
+        plan = self.plan
+        words = ["rszoo", "benchmark", plan.name, "--data", self.data]
+        words += ["--recipe", plan.recipe.name, "--repeats", str(repeats)]
         words += ["--train-ratio", f"{self.ratio:g}"] if self.ratio else []
         words += ["--protocol", LEAKY] if self.protocol == LEAKY else []
         words += ["--precision", self.engine.precision] if self.engine.requested_precision != "auto" else []
-        for flag, pairs in (("--set", self.settings), ("--arg", blueprint.model_args)):
+        for flag, pairs in (("--set", self.settings), ("--arg", plan.model_args)):
             words += [word for key, value in pairs.items() for word in (flag, f"{key}={json.dumps(value)}")]
         return shlex.join(words)

@@ -10,8 +10,8 @@ from typing import Any
 import timm
 
 from rszoo.errors import unknown
-from rszoo.files import read_json, write_json
 from rszoo.models.factory import create_model, list_models
+from rszoo.outputs.files import read_json, write_json
 
 CLASSES, SIZE = 21, 224
 COSTS = Path(__file__).with_name("model_costs.json")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
 from rszoo.errors import RszooError
-from rszoo.files import read_json, write_json
+from rszoo.outputs.files import read_json, write_json
 
 FORMAT = 1
 MODELS = "kept-models"  # beside the records

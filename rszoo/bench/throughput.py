@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from rszoo.inference.timing import time_calls, warm_up
+from rszoo.runtime.timing import time_calls, warm_up
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,7 +12,8 @@ from typing import Annotated
 
 import typer
 
-from rszoo import RszooError, __version__
+from rszoo import RszooError, __version__, training
+from rszoo.cli._allocator import keeping_freed_memory
 
 
 def _print_version(wanted: bool) -> None:
@@ -46,8 +47,11 @@ def build_app() -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     # Pillow warns of an image that rszoo is about to refuse in its own words.
     warnings.filterwarnings("ignore", "Image size .* decompression bomb")
+    own_process = training.around_descent.set(keeping_freed_memory)
     try:
         build_app()(arguments, prog_name="rszoo")
     except (RszooError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        training.around_descent.reset(own_process)

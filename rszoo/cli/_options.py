@@ -58,9 +58,13 @@ def pairs(items: list[str] | None) -> dict[str, Any]:
     return parsed
 
 
-def recipe_changes(items: list[str] | None, **flags: Any) -> dict[str, Any]:
-    from rszoo.training.recipes import require_settings
+def for_twin(options: dict[str, Any]) -> dict[str, Any]:
+    """A scene command's parameters, as the keyword arguments of its Python twin."""
+    parsers: dict[str, Any] = {"bands": band_numbers, "model_args": pairs, "settings": pairs}
+    options = {name: parsers[name](value) if name in parsers else value for name, value in options.items()}
+    if "settings" in options:
+        from rszoo.training.recipes import require_settings
 
-    changes = pairs(items) | {key: value for key, value in flags.items() if value is not None}
-    require_settings(changes)
-    return changes
+        require_settings(changes := options.pop("settings"))
+        options |= {name: value for name, value in changes.items() if options.get(name) is None}
+    return options

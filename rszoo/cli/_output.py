@@ -1,16 +1,27 @@
 """What commands print on standard output."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any
 
 import typer
+
+from rszoo.progress import is_main_process
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def run(function: Callable, options: dict[str, Any], show: Callable[[Any], None]) -> Any:
+    """Call a command's Python twin, whose parameters have the options' names, and print its result."""
+    as_json = options.pop("as_json")
+    result = function(**options)
+    if is_main_process():
+        (print_json if as_json else show)(result)
+    return result
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
@@ -58,6 +69,16 @@ def print_class_map(result: dict[str, Any]) -> None:
         ),
     )
     print(f"Wrote {result['map']} and {result['preview']}; {result['nodata_pixels']:,} pixels are nodata.")
+
+
+def print_classes(report: dict[str, Any], unit: str, more: dict[str, str]) -> None:
+    """Each class's accuracies. `more` gives the titles and keys of further columns."""
+    columns = {"Producer's": "producers_accuracy", "User's": "users_accuracy", **more}
+    rows = (
+        [r["name"], f"{r['reference']:,}", *(shown(r[k]) for k in columns.values())]
+        for r in report["per_class"]
+    )
+    print_section(["Class", unit, *columns], rows)
 
 
 def scene_scores(report: dict[str, Any]) -> str:

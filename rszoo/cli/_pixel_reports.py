@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rszoo.cli._output import print_class_map, print_section, print_table, shown
+from rszoo.cli._output import print_class_map, print_classes, print_section, print_table, shown
 
 Result = dict[str, Any]
 
@@ -38,14 +38,7 @@ def show_analyze(result: Result) -> None:
 
 
 def _show_accuracy(result: Result) -> None:
-    keys = ("producers_accuracy", "users_accuracy", "omission", "commission")
-    print_section(
-        ["Class", "Pixels", "Producer's", "User's", "Omission", "Commission"],
-        (
-            [row["name"], f"{row['reference']:,}", *(shown(row[key]) for key in keys)]
-            for row in result["per_class"]
-        ),
-    )
+    print_classes(result, "Pixels", {"Omission": "omission", "Commission": "commission"})
     low, high = result["oa_interval"]
     print(
         f"Overall accuracy {result['oa']:.2%} (95% interval {low:.1%} to {high:.1%}), "

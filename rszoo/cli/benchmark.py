@@ -1,11 +1,13 @@
+import functools
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import rszoo
 from rszoo import RszooError
 from rszoo.cli import _options
-from rszoo.cli._output import JsonFlag, print_json, print_table
+from rszoo.cli._output import JsonFlag, print_table, run
 from rszoo.progress import is_main_process
 
 
@@ -44,38 +46,14 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Measure accuracy, parameters, GMACs and speed, and write result records. Run it again to resume."""
-    from rszoo import benchmark
-
-    document = benchmark(
-        models,
-        data,
-        train_ratio=train_ratio,
-        repeats=repeats,
-        recipe=recipe,
-        protocol=protocol,
-        suite=suite,
-        only=only,
-        out=out,
-        keep_models=keep_models,
-        model_args=_options.pairs(model_args),
-        device=device,
-        precision=precision,
-        **_options.recipe_changes(settings, epochs=epochs, image_size=image_size),
-    )
-    if not is_main_process():
-        return
-    if as_json:
-        print_json(document)
-    else:
-        _print_results(document["results"])
-        print(f"Records are in {out}. `rszoo leaderboard` ranks them.")
-    if failures := document["failures"]:
+    document = run(rszoo.benchmark, _options.for_twin(locals()), functools.partial(_show, out=out))
+    if (failures := document["failures"]) and is_main_process():
         raise RszooError("\n".join(f"{f['model'] or f['data']} failed: {f['error']}" for f in failures))
 
 
-def _print_results(results: list[dict[str, Any]]) -> None:
+def _show(document: dict[str, Any], out: Path) -> None:
     groups: dict[str, list[dict[str, Any]]] = {}
-    for row in results:
+    for row in document["results"]:
         split = (
             "its own split" if row["train_ratio"] is None else f"{100 * row['train_ratio']:g}% for training"
         )
@@ -96,6 +74,7 @@ def _print_results(results: list[dict[str, Any]]) -> None:
             for text in filter(None, [*row["notes"], row["unranked"]]):
                 print(f"{row['label']}: {text}")
         print()
+    print(f"Records are in {out}. `rszoo leaderboard` ranks them.")
 
 
 def _cells(row: dict[str, Any]) -> tuple[str, ...]:

@@ -2,9 +2,10 @@ from typing import Annotated, Any
 
 import typer
 
+import rszoo
 from rszoo import RszooError
 from rszoo.cli import _options
-from rszoo.cli._output import JsonFlag, print_json, print_table
+from rszoo.cli._output import JsonFlag, print_table, run
 from rszoo.errors import first_few
 
 _LISTED = 30  # groups of copies; --json has them all
@@ -12,15 +13,8 @@ _LISTED = 30  # groups of copies; --json has them all
 
 def command(data: Annotated[str, typer.Argument(help=_options.DATA_HELP)], as_json: JsonFlag = False) -> None:
     """Count a data set's classes, sizes and bands, and find corrupt files and duplicates."""
-    from rszoo import check
-
-    found = check(data)
-    if as_json:
-        print_json(found)
-    else:
-        _print_findings(found)
-    if found["problems"]:
-        raise RszooError("\n".join(found["problems"]))
+    if problems := run(rszoo.check, dict(locals()), _print_findings)["problems"]:
+        raise RszooError("\n".join(problems))
 
 
 def _print_findings(found: dict[str, Any]) -> None:

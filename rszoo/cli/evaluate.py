@@ -1,11 +1,12 @@
+import functools
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+import rszoo
 from rszoo.cli import _options
-from rszoo.cli._output import JsonFlag, print_json, print_table, scene_scores
-from rszoo.progress import is_main_process
+from rszoo.cli._output import JsonFlag, print_classes, run, scene_scores
 
 
 def command(
@@ -23,29 +24,11 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Score a trained model on images that it has not seen."""
-    from rszoo import evaluate
+    run(rszoo.evaluate, _options.for_twin(locals()), functools.partial(_show, out=out))
 
-    chosen = _options.band_numbers(bands)
-    report = evaluate(
-        model, data, out, part=part, tta=tta, bands=chosen, scale=scale, device=device, precision=precision
-    )
-    if not is_main_process():
-        return
-    if as_json:
-        print_json(report)
-        return
-    columns = ("producers_accuracy", "users_accuracy", "f1")
-    print_table(
-        ("Class", "Images", "Producer's %", "User's %", "F1 %"),
-        (
-            (
-                row["name"],
-                row["reference"],
-                *("" if row[c] is None else f"{100 * row[c]:.1f}" for c in columns),
-            )
-            for row in report["per_class"]
-        ),
-    )
+
+def _show(report: dict[str, Any], out: Path | None) -> None:
+    print_classes(report, "Images", {"F1": "f1"})
     print(scene_scores(report))
     if out:
         print(f"The report is {out / 'report.html'}.")

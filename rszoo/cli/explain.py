@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+import rszoo
 from rszoo.cli import _options
 from rszoo.cli._output import JsonFlag, print_json, print_table
 
@@ -20,10 +21,8 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Draw Grad-CAM and the learned spatial attention, for several models side by side."""
-    from rszoo import explain
-
     chosen = _options.band_numbers(bands)
-    results = explain(models, image, out, label=label, bands=chosen, scale=scale, device=device)
+    results = rszoo.explain(models, image, out, label=label, bands=chosen, scale=scale, device=device)
     if as_json:
         rows = [{"model": r.model, "label": r.label, "probability": r.probability} for r in results]
         print_json({"figure": str(out), "models": rows})

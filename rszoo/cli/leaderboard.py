@@ -17,7 +17,7 @@ def command(
 ) -> None:
     """Rank benchmark results, like with like."""
     from rszoo.bench.leaderboard import leaderboard
-    from rszoo.bench.leaderboard.tables import LEGEND, apart_tables, ranked_tables
+    from rszoo.reports.leaderboard.tables import LEGEND, apart_tables, ranked_tables
 
     board = leaderboard(results_dir, out)
     if as_json:

@@ -1,11 +1,11 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+import rszoo
 from rszoo.cli import _options
-from rszoo.cli._output import JsonFlag, print_class_map, print_json
-from rszoo.progress import is_main_process
+from rszoo.cli._output import JsonFlag, print_class_map, run
 
 
 def command(
@@ -26,30 +26,15 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Classify a raster tile by tile, into a georeferenced class map and a confidence map."""
-    from rszoo import map_raster
+    run(rszoo.map_raster, _options.for_twin(locals()), _show)
 
-    result = map_raster(
-        model,
-        raster,
-        out,
-        tile=tile,
-        overlap=overlap,
-        polygons=polygons,
-        bands=_options.band_numbers(bands),
-        scale=scale,
-        device=device,
-        precision=precision,
-    )
-    if not is_main_process():
-        return
-    if as_json:
-        print_json(result)
-        return
+
+def _show(result: dict[str, Any]) -> None:
     print_class_map(result | {"classes": [row for row in result["classes"] if row["pixels"]]})
     ground = ", {1:.4g} × {0:.4g} m".format(*result["tile_metres"]) if result["tile_metres"] else ""
     print(
         "Classified {0:,} tiles of {2} × {1} px{3}.".format(result["tiles"], *result["tile_pixels"], ground)
     )
     print(f"Confidence: {result['confidence']}")
-    if polygons:
+    if result["polygons"]:
         print(f"Polygons: {result['polygons']}")

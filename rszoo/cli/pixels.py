@@ -9,7 +9,7 @@ from typer import Argument, Option
 from rszoo import pixels
 from rszoo.cli import _pixel_reports as reports
 from rszoo.cli._options import pairs
-from rszoo.cli._output import JsonFlag, print_json
+from rszoo.cli._output import JsonFlag, run
 
 command = typer.Typer(help="Classify Landsat pixels into a land-cover map.", no_args_is_help=True)
 
@@ -26,11 +26,9 @@ Report = Annotated[Path | None, Option(help="The report's folder; by default a n
 
 
 def _run(function: str, options: dict[str, Any]) -> None:
-    """Call a command's Python twin, whose parameters have the options' names, and print its result."""
-    show = print_json if options.pop("as_json") else getattr(reports, f"show_{function}")
     for name in {"bands", "names"} & options.keys():
         options[name] = options[name] and [part.strip() for part in options[name].split(",")]
-    show(getattr(pixels, function)(**options))
+    run(getattr(pixels, function), options, getattr(reports, f"show_{function}"))
 
 
 @command.command()

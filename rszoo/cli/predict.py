@@ -41,18 +41,17 @@ def command(
     if embeddings and form == "table" and not (out or as_json):
         raise RszooError("Embeddings do not fit a table. Give --out FILE.parquet, or --format csv or jsonl.")
     from rszoo.inference.predicting import Labelling
-    from rszoo.inference.result_files import print_rows
+    from rszoo.outputs.rows import print_rows
 
-    file = out and out.expanduser()
     options = {"bands": _options.band_numbers(bands), "scale": scale, "precision": precision}
-    rows = Labelling.start(model, paths, file, top_k=top_k, embeddings=embeddings, device=device, **options)
+    rows = Labelling(model, paths, out, top_k, embeddings, device, **options)
     if not is_main_process():
         rows.drain()
         return
     if as_json:
-        print_json(rows.report(file))
-    elif file:
-        print(f"Wrote {rows.report(file)['images']:,} rows to {out}.")
+        print_json(rows.report())
+    elif out:
+        print(f"Wrote {rows.report()['images']:,} rows to {out}.")
     elif form == "table":
         _print_table(rows, max(map(len, rows.files)), rows.label_width)
     else:

@@ -1,8 +1,10 @@
-from typing import Annotated
+import functools
+from typing import Annotated, Any
 
 import typer
 
-from rszoo.cli._output import JsonFlag, print_json
+import rszoo
+from rszoo.cli._output import JsonFlag, run
 
 
 def command(
@@ -12,12 +14,10 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Upload a model and its card to the Hugging Face Hub."""
-    from rszoo import publish
+    run(rszoo.publish, dict(locals()), functools.partial(_show, public=public))
 
-    result = publish(folder, repo_id, public=public)
-    if as_json:
-        print_json(result)
-        return
+
+def _show(result: dict[str, Any], public: bool) -> None:
     print(f"Published to {result['url']}, which is {'private' if result['private'] else 'public'}.")
     if public and result["private"]:
         print("It was private before, and stays so until you change that in its settings.")

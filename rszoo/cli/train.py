@@ -1,11 +1,12 @@
+import functools
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+import rszoo
 from rszoo.cli import _options
-from rszoo.cli._output import JsonFlag, print_json, scene_scores
-from rszoo.progress import is_main_process
+from rszoo.cli._output import JsonFlag, run, scene_scores
 
 
 def command(
@@ -34,26 +35,8 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Train a model, and leave a model folder with its report. Run it again to resume."""
-    from rszoo import train
+    run(rszoo.train, _options.for_twin(locals()), functools.partial(_show, out=out))
 
-    report = train(
-        model,
-        data,
-        out,
-        recipe=recipe,
-        train_ratio=train_ratio,
-        val_ratio=val_ratio,
-        seed=seed,
-        pixel_size=pixel_size,
-        model_args=_options.pairs(model_args),
-        device=device,
-        precision=precision,
-        **_options.recipe_changes(settings, epochs=epochs, image_size=image_size),
-    )
-    if not is_main_process():
-        return
-    if as_json:
-        print_json(report)
-    else:
-        print(scene_scores(report))
-        print(f"The model is in {out}, and its report is {out / 'report.html'}.")
+
+def _show(report: dict[str, Any], out: Path) -> None:
+    print(f"{scene_scores(report)}\nThe model is in {out}, and its report is {out / 'report.html'}.")

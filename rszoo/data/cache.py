@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rszoo.data.reading import Reader
+from rszoo.cache import cache_dir
+from rszoo.data.conversion import Converter
 from rszoo.data.scenes import SceneSet
 from rszoo.data.transfer import staging, upload
 from rszoo.errors import RszooError
-from rszoo.files import cache_dir
 from rszoo.progress import progress
 
 DEFAULT_MEGABYTES = 1024
@@ -37,7 +37,9 @@ class ImageCache:
     Those past the host's memory bound go to a nameless file, which even a kill removes.
     """
 
-    def __init__(self, scenes: SceneSet, indices: np.ndarray, reader: Reader, device: torch.device) -> None:
+    def __init__(
+        self, scenes: SceneSet, indices: np.ndarray, reader: Converter, device: torch.device
+    ) -> None:
         size, self._device, self._dtype = reader.preprocessing.size, device, reader.dtype
         blank = torch.from_numpy(np.empty((size, size, reader.preprocessing.bands), reader.dtype))
         self._bytes_each, self._count = blank.nbytes, len(indices)

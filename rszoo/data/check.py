@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rszoo.data.catalogue import open_scenes
 from rszoo.data.scenes import SceneSet
+from rszoo.data.sources import open_scenes
 from rszoo.data.splits import choose_ratio, make_split
-from rszoo.data.survey import Survey, survey
+from rszoo.data.survey import Survey, survey_scenes
 from rszoo.errors import RszooError
 
 
@@ -21,8 +21,8 @@ def check(data: str | Path) -> dict[str, Any]:
         splits allow for those.
     """
     scenes = open_scenes(data)
-    found = survey(scenes)
-    facts = found.facts[found.readable]
+    survey = survey_scenes(scenes)
+    facts = survey.facts[survey.readable]
     sizes = Counter(f"{width}×{height}" for height, width in facts[["height", "width"]].tolist())
     parts = [part for part in ("train", "val", "test") if len(scenes.part(part))]
     counts = {
@@ -39,19 +39,19 @@ def check(data: str | Path) -> dict[str, Any]:
             )
         ],
         "sizes": dict(sizes.most_common()),
-        "bands": dict(Counter(str(kind) for kind in found.kinds() if kind.bands).most_common()),
+        "bands": dict(Counter(str(kind) for kind in survey.pixel_formats if kind.bands).most_common()),
         "value_range": [float(facts["low"].min()), float(facts["high"].max())] if len(facts) else None,
-        "corrupt": [scenes.names[index] for index in np.flatnonzero(~found.readable).tolist()],
-        "duplicates": _duplicates(scenes, found),
-        "problems": found.problems + _obstacles(scenes, found),
+        "corrupt": [scenes.names[index] for index in np.flatnonzero(~survey.readable).tolist()],
+        "duplicates": _duplicates(scenes, survey),
+        "problems": survey.problems + _obstacles(scenes, survey),
     }
 
 
-def _duplicates(scenes: SceneSet, found: Survey) -> list[dict[str, Any]]:
+def _duplicates(scenes: SceneSet, survey: Survey) -> list[dict[str, Any]]:
     groups = defaultdict(list)
-    for index, group in enumerate(found.groups.tolist()):
+    for index, group in enumerate(survey.groups.tolist()):
         groups[group].append(index)
-    exact = found.prints["exact"]
+    exact = survey.fingerprints["exact"]
     return [
         {
             "images": [scenes.names[index] for index in members],
@@ -64,11 +64,11 @@ def _duplicates(scenes: SceneSet, found: Survey) -> list[dict[str, Any]]:
     ]
 
 
-def _obstacles(scenes: SceneSet, found: Survey) -> list[str]:
+def _obstacles(scenes: SceneSet, survey: Survey) -> list[str]:
     messages = []
     for attempt in (
-        lambda: found.kind(scenes),
-        lambda: make_split(scenes, found, choose_ratio(scenes, None), 0),
+        survey.pixel_format,
+        lambda: make_split(survey, choose_ratio(scenes, None), 0),
     ):
         try:
             attempt()

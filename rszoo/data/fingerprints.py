@@ -47,37 +47,39 @@ def _exact_hash(pixels: np.ndarray) -> int:
     return int.from_bytes(min(digests)[:8])
 
 
-def pack(prints: np.ndarray) -> str:
-    return base64.b64encode(np.unique(prints.view(f"V{FINGERPRINT.itemsize}")).tobytes()).decode()
+def pack(fingerprints: np.ndarray) -> str:
+    return base64.b64encode(np.unique(fingerprints.view(f"V{FINGERPRINT.itemsize}")).tobytes()).decode()
 
 
 def unpack(text: str) -> np.ndarray:
     return np.frombuffer(base64.b64decode(text), FINGERPRINT)
 
 
-def group_copies(prints: np.ndarray) -> np.ndarray:
+def group_copies(fingerprints: np.ndarray) -> np.ndarray:
     """A number for each image, shared by the copies of one picture."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    everyone, textured = np.arange(len(prints)), np.flatnonzero(prints["signs"].any(axis=1))
-    _, first, same = np.unique(prints["exact"], return_index=True, return_inverse=True)
+    everyone, textured = np.arange(len(fingerprints)), np.flatnonzero(fingerprints["signs"].any(axis=1))
+    _, first, same = np.unique(fingerprints["exact"], return_index=True, return_inverse=True)
     links = [np.stack([everyone, first[same]])]
     # Equal signs are linked here, so that a thousand copies do not make a million pairs below.
-    signs, first, same = np.unique(prints["signs"][textured], axis=0, return_index=True, return_inverse=True)
+    signs, first, same = np.unique(
+        fingerprints["signs"][textured], axis=0, return_index=True, return_inverse=True
+    )
     links.append(textured[np.stack([np.arange(len(textured)), first[same.ravel()]])])
     links += [textured[first[pairs]] for pairs in _near_pairs(signs)]
     rows, columns = np.concatenate(links, axis=1)
-    graph = coo_array((np.ones(len(rows), bool), (rows, columns)), shape=(len(prints),) * 2)
+    graph = coo_array((np.ones(len(rows), bool), (rows, columns)), shape=(len(fingerprints),) * 2)
     return connected_components(graph, directed=False)[1]
 
 
-def has_copy_in(prints: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each of `prints`, whether `others` holds the same picture."""
+def has_copy_in(fingerprints: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each of `fingerprints`, whether `others` holds the same picture."""
     if not len(others):
-        return np.zeros(len(prints), bool)
-    groups = group_copies(np.concatenate([prints, others]))
-    return np.isin(groups[: len(prints)], groups[len(prints) :])
+        return np.zeros(len(fingerprints), bool)
+    groups = group_copies(np.concatenate([fingerprints, others]))
+    return np.isin(groups[: len(fingerprints)], groups[len(fingerprints) :])
 
 
 def _near_pairs(signs: np.ndarray) -> Iterator[np.ndarray]:

@@ -1,14 +1,14 @@
 """A set of labelled images, wherever they are stored."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rszoo.data.images import Picture, decode
 from rszoo.errors import RszooError, first_few
+from rszoo.imagery.image import Imagery
+from rszoo.imagery.pictures import read_scene
+from rszoo.labels.names import distinct, find_classes, positions
 from rszoo.progress import note
 
 PARTS = {
@@ -16,8 +16,7 @@ PARTS = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W_])|(?<=\d)[\s_-]+(?=[^\W\d_])")
-TURNS = 8  # four rotations, each with its mirror image
+ORIENTATIONS = 8  # four rotations, each with its mirror image
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,19 +29,28 @@ class SceneSet:
     read: Callable[[int], bytes]
     empty_classes: tuple[str, ...] = ()
     synthetic: bool = False
-    turns: np.ndarray | None = None  # each image's orientation; only `in_every_orientation` sets it
+    orientations: np.ndarray | None = None  # each image's orientation; only `in_every_orientation` sets it
     pixel_size: float | None = None  # in metres, where the catalogue or the user states it
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def picture(self, index: int) -> Picture:
-        picture = decode(self.read(index), self.names[index])
-        if self.turns is None:
-            return picture
-        mirrored, quarters = divmod(int(self.turns[index]), 4)
-        pixels = np.rot90(picture.pixels[:, ::-1] if mirrored else picture.pixels, quarters)
-        return replace(picture, pixels=np.ascontiguousarray(pixels))
+    def imagery(self, index: int) -> Imagery:
+        imagery = read_scene(self.read(index), self.names[index])
+        if self.orientations is None:
+            return imagery
+        mirrored, quarters = divmod(int(self.orientations[index]), 4)
+        pixels = np.rot90(imagery.pixels[:, ::-1] if mirrored else imagery.pixels, quarters)
+        return replace(imagery, pixels=np.ascontiguousarray(pixels))
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (synthetic)" if self.synthetic else self.name
+
+    def labels_among(self, class_names: Sequence[str], indices: np.ndarray) -> np.ndarray:
+        """The labels of those images as positions in a model's `class_names`, matched by name."""
+        present, labels = np.unique(self.labels[indices], return_inverse=True)
+        return positions([self.class_names[label] for label in present], class_names, self.name)[labels]
 
     def part(self, name: str) -> np.ndarray:
         return np.flatnonzero(self.parts == name)
@@ -51,37 +59,12 @@ class SceneSet:
         """Eight times the images. Splitting this set leaks, which is its only purpose."""
         return replace(
             self,
-            labels=self.labels.repeat(TURNS),
-            names=[f"{name}#{turn}" for name in self.names for turn in range(TURNS)],
-            parts=np.full(len(self) * TURNS, ""),
-            read=lambda index: self.read(index // TURNS),
-            turns=np.tile(np.arange(TURNS), len(self)),
+            labels=self.labels.repeat(ORIENTATIONS),
+            names=[f"{name}#{turn}" for name in self.names for turn in range(ORIENTATIONS)],
+            parts=np.full(len(self) * ORIENTATIONS, ""),
+            read=lambda index: self.read(index // ORIENTATIONS),
+            orientations=np.tile(np.arange(ORIENTATIONS), len(self)),
         )
-
-
-def _spelling(name: str) -> str:
-    """Separators count only where they carry meaning: at an end, as in -1, or between digits."""
-    return _SEPARATORS.sub("", unicodedata.normalize("NFC", name)).casefold()
-
-
-def find_class(name: str, known: Sequence[str]) -> int | None:
-    """Where `name` is in `known`: as spelled, or else but for case, spaces, hyphens and underscores."""
-    if name in known:
-        return known.index(name)
-    alike = [index for index, other in enumerate(known) if _spelling(other) == _spelling(name)]
-    return alike[0] if len(alike) == 1 else None
-
-
-def labels_for(scenes: SceneSet, indices: np.ndarray, class_names: Sequence[str]) -> np.ndarray:
-    """The labels of those images as positions in a model's `class_names`, matched by name."""
-    present, labels = np.unique(scenes.labels[indices], return_inverse=True)
-    found = {name: find_class(name, class_names) for name in (scenes.class_names[i] for i in present)}
-    if strangers := [repr(name) for name, index in found.items() if index is None]:
-        raise RszooError(
-            f"The model does not know the class {first_few(strangers)} of {scenes.name}. "
-            f"Its classes are {first_few(class_names, 50)}."
-        )
-    return np.array(list(found.values()))[labels]
 
 
 def collect(
@@ -99,17 +82,13 @@ def collect(
     """
     if not names:
         raise RszooError(f"{name} holds no labelled images.")
-    known: list[str] = []
     pairs = sorted(set(zip(parts, classes, strict=True)), key=lambda pair: (pair[0] != "train", pair))
-    spelled = {}
-    for _, spelling in pairs:
-        if (index := find_class(spelling, known)) is None:
-            known.append(spelling)
-        spelled[spelling] = spelling if index is None else known[index]
-    known.sort()
-    if merged := [f"{spelling!r} as {kept!r}" for spelling, kept in spelled.items() if spelling != kept]:
+    known = sorted(distinct(spelling for _, spelling in pairs))
+    found = find_classes([*(spelling for _, spelling in pairs), *(declared := set(declared))], known)
+    if merged := [f"{text!r} as {known[index]!r}" for text, index in found.items() if text != known[index]]:
         note(f"{name}: taking {first_few(merged)}.")
-    position = {spelling: known.index(kept) for spelling, kept in spelled.items()}
-    labels = np.array([position[spelling] for spelling in classes])
-    empty = tuple(sorted({spelling for spelling in declared if find_class(spelling, known) is None}))
+    labels, empty = (
+        np.array([found[spelling] for spelling in classes]),
+        tuple(sorted(declared - found.keys())),
+    )
     return SceneSet(name, tuple(known), labels, names, np.array(parts), read, empty)

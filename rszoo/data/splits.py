@@ -2,14 +2,19 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rszoo.cache import digest
 from rszoo.data.fingerprints import has_copy_in, unpack
 from rszoo.data.scenes import SceneSet
 from rszoo.data.survey import Survey
 from rszoo.errors import RszooError, first_few
-from rszoo.files import digest
+from rszoo.labels.splits import split_groups
+
+if TYPE_CHECKING:
+    from rszoo.weights.description import Description
 
 DEFAULT_RATIO = 0.8
 
@@ -41,9 +46,9 @@ class Split:
         left_out = np.concatenate([self.left_out, self.test[seen[self.test]]])
         return Split(self.train, self.test[~seen[self.test]], self.val[~seen[self.val]], left_out)
 
-    def unseen_by(self, trained_on: str, survey: Survey) -> "Split":
-        """Without the validation and test images that are among a model's packed fingerprints."""
-        return self.leaving_out(has_copy_in(survey.prints, unpack(trained_on)))
+    def unseen_by(self, model: "Description", survey: Survey) -> "Split":
+        """Without the validation and test images that a model was trained on."""
+        return self.leaving_out(has_copy_in(survey.fingerprints, unpack(model.trained_on)))
 
 
 def scored_part(scenes: SceneSet) -> np.ndarray:
@@ -60,15 +65,13 @@ def choose_ratio(scenes: SceneSet, train_ratio: float | None) -> float | None:
     return train_ratio
 
 
-def make_split(
-    scenes: SceneSet, survey: Survey, ratio: float | None, seed: int, val_ratio: float = 0.0
-) -> Split:
+def make_split(survey: Survey, ratio: float | None, seed: int, val_ratio: float = 0.0) -> Split:
     """The data set's own split if `ratio` is None, else a stratified random one of all its images.
 
     Args:
         val_ratio: The share of the training part to hold out for validation.
     """
-    if scenes.empty_classes:
+    if (scenes := survey.scenes).empty_classes:
         names = first_few(map(repr, scenes.empty_classes))
         raise RszooError(f"The class folder {names} of {scenes.name} has no images. Fill it or remove it.")
     if len(scenes.class_names) < 2:
@@ -82,9 +85,9 @@ def make_split(
         split = Split(scenes.part("train"), scored_part(scenes), val)
         split = split.leaving_out(np.isin(survey.groups, survey.groups[split.train]))
     else:
-        split = Split(*_divide(scenes, survey, np.arange(len(scenes)), ratio, f"test {seed}"))
+        split = Split(*_divide(survey, np.arange(len(scenes)), ratio, f"test {seed}"))
     if val_ratio:
-        train, val = _divide(scenes, survey, split.train, 1 - val_ratio, f"val {seed}")
+        train, val = _divide(survey, split.train, 1 - val_ratio, f"val {seed}")
         split = replace(split, train=train, val=val)
     if absent := sorted(set(range(len(scenes.class_names))) - set(scenes.labels[split.train].tolist())):
         names = first_few(repr(scenes.class_names[label]) for label in absent)
@@ -92,35 +95,25 @@ def make_split(
     return split
 
 
-def _divide(
-    scenes: SceneSet, survey: Survey, indices: np.ndarray, ratio: float, salt: str
-) -> tuple[np.ndarray, np.ndarray]:
+def _divide(survey: Survey, indices: np.ndarray, ratio: float, salt: str) -> tuple[np.ndarray, np.ndarray]:
     """Order by a hash of the pixels, so that neither file names nor library versions change the result."""
-    exact, turns = survey.prints["exact"].tolist(), scenes.turns
+    scenes, exact = survey.scenes, survey.fingerprints["exact"].tolist()
 
     def rank(index: int) -> bytes:
-        return hashlib.sha256(
-            f"{salt} {exact[index]} {'' if turns is None else turns[index]}".encode()
-        ).digest()
+        orientation = "" if scenes.orientations is None else scenes.orientations[index]
+        return hashlib.sha256(f"{salt} {exact[index]} {orientation}".encode()).digest()
 
-    groups: dict[int, list[int]] = {}
-    for index in sorted(indices.tolist(), key=rank):
-        # A set in every orientation is split as if its images were unrelated: that is the leak on show.
-        groups.setdefault(int(survey.groups[index]) if turns is None else index, []).append(index)
-    by_class: list[list[list[int]]] = [[] for _ in scenes.class_names]
-    for group in groups.values():
-        by_class[scenes.labels[group[0]]].append(group)
-
-    first: list[int] = []
-    second: list[int] = []
-    for name, members in zip(scenes.class_names, by_class, strict=True):
-        if len(members) < 2:
-            raise RszooError(
-                f"The class {name!r} of {scenes.name} has fewer than two different images, so it cannot be "
-                "split. Add images, or remove the class."
-            )
-        ends = np.cumsum([len(group) for group in members])
-        cut = 1 + int(np.abs(ends[:-1] - ratio * ends[-1]).argmin())
-        first += [index for group in members[:cut] for index in group]
-        second += [index for group in members[cut:] for index in group]
-    return np.array(first), np.array(second)
+    order = np.array(sorted(indices.tolist(), key=rank))
+    # A set in every orientation is split as if its images were unrelated: that is the leak on show.
+    own = survey.groups[order] if scenes.orientations is None else order
+    _, firsts, which = np.unique(own, return_index=True, return_inverse=True)
+    groups = firsts[which]  # a group has the place, and the class, of its first image
+    labels = scenes.labels[order[groups]]
+    if len(few := np.flatnonzero(np.bincount(labels[firsts], minlength=len(scenes.class_names)) < 2)):
+        raise RszooError(
+            f"The class {scenes.class_names[few[0]]!r} of {scenes.name} has fewer than two different images, "
+            "so it cannot be split. Add images, or remove the class."
+        )
+    listed = np.lexsort((groups, labels))
+    taken = split_groups(labels, groups, ratio, by_samples=True)[listed]
+    return order[listed][taken], order[listed][~taken]

@@ -1,1 +1,1 @@
-"""Running a model fast: optimisation and export."""
+"""Running a trained model on images and rasters."""

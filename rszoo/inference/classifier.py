@@ -12,20 +12,19 @@ import numpy as np
 import torch
 from torch import nn
 
-from rszoo.data.inputs import Input, each_input, picture_of
-from rszoo.data.reading import Reader
-from rszoo.data.threads import threaded
+from rszoo.data.conversion import Converter
 from rszoo.errors import RszooError
 from rszoo.hardware import pick_device, pick_precision
-from rszoo.inference.headless import Headless
-from rszoo.inference.rewriting import frozen_copy
-from rszoo.inference.runner import Runner, plain_output
+from rszoo.imagery.pictures import Source, each_source, read_scene
+from rszoo.inference.runner import Headless, Runner, plain_output
 from rszoo.models.factory import create_model, scene_classes
 from rszoo.progress import note
+from rszoo.runtime.rewriting import frozen_copy
+from rszoo.threads import threaded
 from rszoo.weights.description import describe
 
 # An image's path, if it has one, and its row of numbers or the reason why it has none.
-Answer = tuple[str | None, np.ndarray | RszooError]
+Output = tuple[str | None, np.ndarray | RszooError]
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class Classifier:
         else:
             self.name, self.model = str(model), create_model(model, pretrained=True).eval()
         self.description = describe(self.model)
-        self.reader = Reader(self.description.preprocessing, bands, scale)
+        self.converter = Converter(self.description.preprocessing, bands, scale)
 
     @functools.cached_property
     def class_names(self) -> tuple[str, ...]:
@@ -84,12 +83,12 @@ class Classifier:
 
     @functools.cached_property
     def probabilities(self) -> Runner:
-        return Runner(self.model, self.reader.preprocessing, self.device, self.precision)
+        return Runner(self.model, self.converter.preprocessing, self.device, self.precision)
 
     @functools.cached_property
     def features(self) -> Runner:
         return Runner(
-            Headless(self.model), self.reader.preprocessing, self.device, self.precision, plain_output
+            Headless(self.model), self.converter.preprocessing, self.device, self.precision, plain_output
         )
 
     def predict(self, images: Any, top_k: int = 3) -> list[Prediction]:
@@ -102,7 +101,7 @@ class Classifier:
         Raises:
             RszooError: No file can be used, or an image in memory does not fit the model.
         """
-        results = list(self.predictions(list(each_input(images)), top_k))
+        results = list(self.predictions(list(each_source(images)), top_k))
         errors = [result.error for result in results if result.error]
         if errors and len(errors) == len(results):
             raise RszooError(errors[0])
@@ -112,13 +111,13 @@ class Classifier:
 
     def stream(self, images: Any, top_k: int = 3) -> Iterator[Prediction]:
         """As `predict`, in bounded memory, for any iterable. Every unusable file gets an `error`."""
-        return self.predictions(each_input(images), top_k)
+        return self.predictions(each_source(images), top_k)
 
     def embed(self, images: Any) -> np.ndarray:
         """The vector that the classifier receives for each image, (images, width). A bad file raises."""
-        inputs, vectors = list(each_input(images)), np.empty((0, 0), np.float32)
+        inputs, vectors = list(each_source(images)), np.empty((0, 0), np.float32)
         # Into one array: each batch's output, if kept, would pin the freed memory around it.
-        for index, (_, row) in enumerate(self.answers(inputs, embeddings=True)):
+        for index, (_, row) in enumerate(self.rows(inputs, embeddings=True)):
             if isinstance(row, RszooError):
                 raise row
             if index == 0:
@@ -126,7 +125,7 @@ class Classifier:
             vectors[index] = row
         return vectors
 
-    def predictions(self, inputs: Iterable[Input], top_k: int) -> Iterator[Prediction]:
+    def predictions(self, inputs: Iterable[Source], top_k: int) -> Iterator[Prediction]:
         """As `stream`, for inputs that are single images."""
         if top_k < 1:
             raise RszooError(f"top_k must be 1 or more, not {top_k}.")
@@ -138,9 +137,9 @@ class Classifier:
             top = tuple((names[i], float(row[i])) for i in np.argsort(-row, kind="stable")[:top_k].tolist())
             return Prediction(path, *top[0], top)
 
-        return itertools.starmap(prediction, self.answers(inputs))
+        return itertools.starmap(prediction, self.rows(inputs))
 
-    def answers(self, inputs: Iterable[Input], embeddings: bool = False) -> Iterator[Answer]:
+    def rows(self, inputs: Iterable[Source], embeddings: bool = False) -> Iterator[Output]:
         """Each input's probabilities or embedding. Later inputs are decoded while the model computes."""
         runner = self.features if embeddings else self.probabilities
         runner.expect(operator.length_hint(inputs))
@@ -153,7 +152,7 @@ class Classifier:
                     RszooError(error or f"The model's output for {path or 'an image'} is NaN or infinite."),
                 )
 
-    def _read(self, numbered: tuple[int, Input]) -> tuple[tuple[str | None, str | None], np.ndarray | None]:
+    def _read(self, numbered: tuple[int, Source]) -> tuple[tuple[str | None, str | None], np.ndarray | None]:
         """The path and the reason why there is no image, and the image."""
         index, item = numbered
         if not isinstance(item, str):
@@ -163,10 +162,10 @@ class Classifier:
         except RszooError as error:
             return (item, str(error)), None  # without the traceback, which holds the file's content
 
-    def read(self, item: Input, name: str) -> np.ndarray:
+    def read(self, item: Source, name: str) -> np.ndarray:
         """One input as the model takes it, before normalisation: (size, size, bands)."""
-        image = self.reader(picture_of(item, name), name)
+        image = self.converter(read_scene(item, name), name)
         if image.dtype != np.uint8:
-            self.reader.refuse_darker(1000, image.max(), name)
-            self.reader.refuse_fill(image, name)
+            self.converter.refuse_darker(1000, image.max(), name)
+            self.converter.refuse_fill(image, name)
         return image

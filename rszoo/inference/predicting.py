@@ -1,15 +1,18 @@
 """`predict`: from files to a table of labels or embeddings."""
 
 import collections
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rszoo.data.inputs import each_input, printable
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
+from rszoo.imagery.files import printable
+from rszoo.imagery.pictures import each_source
 from rszoo.inference.classifier import Classifier, Prediction
-from rszoo.inference.result_files import Row, format_of, numbers, write_rows
+from rszoo.outputs.files import output_file
+from rszoo.outputs.rows import ROW_FORMATS, Row, numbers, write_rows
 from rszoo.progress import progress
 
 _Path = str | Path
@@ -24,47 +27,32 @@ class Labelling:
     """
 
     def __init__(
-        self, classifier: Classifier, files: list[Any], engine: Engine, top_k: int, embeddings: bool
-    ) -> None:
-        self.files, self.engine, self.images = files, engine, 0
-        self.label_width = 0 if embeddings else max(map(len, classifier.class_names))
-        self.failures: list[dict[str, str]] = []
-        self._mine: Iterator[Row]
-        if embeddings:
-            answers = classifier.answers(engine.share(files), embeddings=True)
-            self._mine = (
-                {"path": path, "error": str(row)}
-                if isinstance(row, RszooError)
-                else {"path": path, "embedding": row}
-                for path, row in answers
-            )
-        else:
-            self._mine = (_row(each) for each in classifier.predictions(engine.share(files), top_k))
-
-    @classmethod
-    def start(
-        cls,
+        self,
         model: _Path,
         paths: _Path | Sequence[_Path],
-        out: Path | None = None,
-        *,
-        top_k: int = 3,
-        embeddings: bool = False,
-        device: str | None = None,
+        out: _Path | None,
+        top_k: int,
+        embeddings: bool,
+        device: str | None,
         **options: Any,
-    ) -> "Labelling":
+    ) -> None:
         """Takes the arguments of `predict`, and checks them all."""
-        files = list(each_input(paths))
-        if not files or not all(isinstance(file, str) for file in files):
-            raise RszooError(
-                "predict takes files, folders and patterns. For images in memory, use Classifier."
-            )
-        if out is not None:
-            format_of(out)
-            if out.exists() and any(Path(str(file)).exists() and out.samefile(str(file)) for file in files):
-                raise RszooError(f"{out} is also an input. Choose another output path.")
-        engine = Engine.start(device)
-        return cls(Classifier(model, device=engine.device, **options), files, engine, top_k, embeddings)
+        self.files: list[Any] = list(each_source(paths))
+        if not self.files or not all(isinstance(file, str) for file in self.files):
+            raise RszooError("predict takes files, folders and patterns. Classifier takes images in memory.")
+        self.out = None if out is None else output_file(out, ROW_FORMATS, *self.files)
+        self.engine, self.images = Engine.start(device), 0
+        classifier, mine = (
+            Classifier(model, device=self.engine.device, **options),
+            self.engine.share(self.files),
+        )
+        self.label_width = 0 if embeddings else max(map(len, classifier.class_names))
+        self.failures: list[dict[str, str]] = []
+        self._mine: Iterator[Row] = (
+            itertools.starmap(_embedding_row, classifier.rows(mine, embeddings=True))
+            if embeddings
+            else map(_row, classifier.predictions(mine, top_k))
+        )
 
     def __iter__(self) -> Iterator[Row]:
         with progress("Labelling", len(self.files)) as advance:
@@ -84,20 +72,20 @@ class Labelling:
         """Do this process's share of the work, for another one that writes."""
         collections.deque(self, maxlen=0)
 
-    def report(self, out: Path | None) -> dict[str, Any]:
+    def report(self) -> dict[str, Any]:
         """Do all the work. The rows go to `out`, or else into the report."""
-        rows: dict[str, Any] = {"out": str(out)}
-        if out is None:
-            rows = {
-                "predictions": [
-                    row | {k: numbers(row[k]) for k in {"embedding"} & row.keys()} for row in self
-                ]
-            }
+        rows: dict[str, Any] = {"out": str(self.out)}
+        if self.out is None:
+            rows = {"predictions": [r | {k: numbers(r[k]) for k in {"embedding"} & r.keys()} for r in self]}
         elif self.engine.rank == 0:
-            write_rows(out, self)
+            write_rows(self.out, self)
         else:
             self.drain()
         return {"images": self.images, **rows, "failures": self.failures}
+
+
+def _embedding_row(path: str | None, row: Any) -> Row:
+    return {"path": path} | ({"error": str(row)} if isinstance(row, RszooError) else {"embedding": row})
 
 
 def _row(prediction: Prediction) -> Row:
@@ -137,6 +125,5 @@ def predict(
     Raises:
         RszooError: The model cannot be used, or none of the files.
     """
-    file = None if out is None else Path(out).expanduser()
-    options: dict[str, Any] = {"bands": bands, "scale": scale, "device": device, "precision": precision}
-    return Labelling.start(model, paths, file, top_k=top_k, embeddings=embeddings, **options).report(file)
+    options = {"bands": bands, "scale": scale, "precision": precision}
+    return Labelling(model, paths, out, top_k, embeddings, device, **options).report()

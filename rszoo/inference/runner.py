@@ -3,19 +3,23 @@
 import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rszoo.data.transfer import download, upload_images
-from rszoo.inference.batching import COMPILING_PAYS, batch_size_for, racing_pays, tuning_pays
-from rszoo.inference.timing import time_calls
+from rszoo.hardware import batch_size_for
+from rszoo.runtime.timing import time_calls
 from rszoo.weights.description import Preprocessing
 
 Item = TypeVar("Item")
 Scorer = Callable[[Callable[[Tensor], Tensor], Tensor], Tensor]  # from a network and a batch to its rows
+# Pixels of a job. With fewer, `optimize`, or setting up another runtime, costs more than it saves.
+_TUNING_PAYS, _RACING_PAYS = 20 * 224**2, 1000 * 224**2
+# Seconds of a GPU's work on a job. An estimate: compiling takes a minute or two, and may save a third.
+_COMPILING_PAYS = 300
 _MOST_ITEMS = 4096  # in a batch, with those that have no image
 
 
@@ -25,6 +29,17 @@ def plain_output(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
 
 def softmax_output(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
     return network(images).softmax(1)
+
+
+class Headless(nn.Module):
+    """From images to the vector that the classifier receives."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model.forward_head(self.model.forward_features(images), pre_logits=True).flatten(1)
 
 
 class Runner:
@@ -100,19 +115,18 @@ class Runner:
             return download(self._scorer(self.tuned, batch))
 
     def _tune(self, batch: Tensor, job: int) -> None:
-        as_it_is = (
-            self.device.type == "cpu" and self._precision == "float32" and not tuning_pays(job, self.size)
-        )
+        pixels = job * self.size**2
+        as_it_is = self.device.type == "cpu" and self._precision == "float32" and pixels <= _TUNING_PAYS
         if as_it_is or self._runtime == "auto":
             return
-        large = racing_pays(job, self.size)
+        large = pixels > _RACING_PAYS
         if self._runtime is None and (self.device.type == "cuda" or not large):
             self._optimize(batch, "torch")
-        if large and (self.device.type != "cuda" or job * self._time_an_image(batch) > COMPILING_PAYS):
+        if large and (self.device.type != "cuda" or job * self._time_an_image(batch) > _COMPILING_PAYS):
             self._optimize(batch, "auto")
 
     def _optimize(self, batch: Tensor, runtime: str) -> None:
-        from rszoo.inference.optimizing import optimize
+        from rszoo.runtime.optimizing import optimize
 
         self.tuned = optimize(
             self.network, batch, device=self.device, precision=self._precision, runtime=runtime

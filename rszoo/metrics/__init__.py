@@ -1,1 +1,1 @@
-"""The confusion matrix, everything derived from it, and its figures and pages."""
+"""The arithmetic of accuracy. It draws and writes nothing."""

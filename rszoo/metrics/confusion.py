@@ -55,7 +55,7 @@ class Confusion:
 
     @classmethod
     def from_labels(
-        cls, class_names: Sequence[str], reference: ArrayLike, predicted: ArrayLike
+        cls, class_names: Sequence[str], reference: ArrayLike, predicted: ArrayLike, weights: Any = None
     ) -> "Confusion":
         """Count two arrays of indices into `class_names`. A prediction may also be `UNCLASSIFIED`."""
         classes = len(class_names)
@@ -64,7 +64,7 @@ class Confusion:
         if rows.shape != columns.shape:
             raise RszooError(f"The labels have shape {rows.shape}, but the predictions {columns.shape}.")
         cells = rows * (classes + 1) + (columns - UNCLASSIFIED)
-        table = np.bincount(cells.ravel(), minlength=classes * (classes + 1)).reshape(classes, classes + 1)
+        table = np.bincount(cells.ravel(), weights, classes * (classes + 1)).astype(int).reshape(classes, -1)
         return cls(tuple(class_names), table[:, 1:], table[:, 0])
 
     @property
@@ -160,3 +160,24 @@ class Confusion:
                 "unclassified": self.unclassified.tolist(),
             },
         }
+
+
+def grouped_score(
+    class_names: Sequence[str],
+    reference: np.ndarray,
+    predicted: np.ndarray,
+    groups: np.ndarray,
+    pixels: np.ndarray | int = 1,
+) -> tuple[Confusion, dict[str, Any]]:
+    """The confusion matrix and its figures. Each entry stands for that many `pixels`; -1 is unclassified."""
+    pixels = np.broadcast_to(pixels, reference.shape)
+    confusion = Confusion.from_labels(class_names, reference, predicted, pixels)
+    groups = np.unique(groups, return_inverse=True)[1]
+    totals, hits = np.bincount(groups, pixels), np.bincount(groups, pixels * (reference == predicted))
+    # Pixels of one polygon are right or wrong together. The interval is that of as many independent
+    # samples as would vary as much as the groups do.
+    oa, count = confusion.oa, len(totals)
+    variance = ((hits - oa * totals) ** 2).sum() / totals.sum() ** 2 * count / max(count - 1, 1)
+    independent = int(np.clip(oa * (1 - oa) / variance, count, totals.sum())) if variance > 1e-18 else count
+    low, high = wilson_interval(oa * independent, independent)  # type: ignore[arg-type]
+    return confusion, {**confusion.to_json(), "oa_interval": [low, high], "groups": count}

@@ -7,9 +7,10 @@ from timm.models import generate_default_cfgs, register_model
 from torch import Tensor, nn
 
 from rszoo.layers.gates import SqueezeExcite, zeroed
-from rszoo.models._build import State, backbone_cfg, build
-from rszoo.models._network import Network, feature_info
 from rszoo.models._trunks import VGG_POOLS, VGG_WIDTHS, outputs_at, vgg16_trunk
+from rszoo.models.base import Network, feature_info
+from rszoo.models.builder import backbone_cfg, build
+from rszoo.weights.compact import State
 
 WIDTH, HIDDEN = VGG_WIDTHS[-1], 4096
 

@@ -9,9 +9,9 @@ from timm.models import generate_default_cfgs, register_model
 from torch import Tensor, nn
 from torchvision import models
 
-from rszoo.models._build import build
-from rszoo.models._network import Network, feature_info
 from rszoo.models._trunks import alexnet_trunk, initialized, outputs_at, torchvision_cfg, with_inputs
+from rszoo.models.base import Network, feature_info
+from rszoo.models.builder import build
 
 
 class AlexNet(Network):

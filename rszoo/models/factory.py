@@ -9,8 +9,8 @@ from torch import nn
 
 from rszoo import hub
 from rszoo.errors import RszooError, first_few, unknown
-from rszoo.files import read_json
 from rszoo.models._saved import FOLDER, HUB, config_file, load_saved, require_on_hub, saved_source
+from rszoo.outputs.files import read_json
 from rszoo.weights.bundled import is_scene_weights
 from rszoo.weights.description import describe
 from rszoo.weights.folder import CONFIG
@@ -26,7 +26,7 @@ def list_models(pattern: str = "", pretrained: bool = False) -> list[str]:
 
 def scene_models() -> list[str]:
     """The names of the weights that were trained on scenes, such as ``rszoo_fast.ucm``."""
-    return [name for name in list_models(pretrained=True) if is_scene_weights(_registered_config(name))]
+    return [name for name in list_models(pretrained=True) if is_scene_weights(registered_config(name))]
 
 
 def scene_classes(model: nn.Module, name: object) -> tuple[str, ...]:
@@ -39,7 +39,7 @@ def scene_classes(model: nn.Module, name: object) -> tuple[str, ...]:
     return names
 
 
-def _registered_config(name: str) -> dict[str, Any]:
+def registered_config(name: str) -> dict[str, Any]:
     config = timm.get_pretrained_cfg(name)
     return config.to_dict() if config else {}
 
@@ -110,7 +110,7 @@ def stored_arguments(source: str) -> dict[str, Any]:
 
 
 def finetune_settings(source: str) -> dict[str, Any]:
-    """The fields of the finetune recipe that a model sets for itself; see `_build.finetuned_with`."""
+    """The fields of the finetune recipe that a model sets for itself; see `finetuned_with`."""
     name = source if timm.is_model(source) else str(read_json(config_file(source)).get("architecture"))
     return getattr(timm.model_entrypoint(name), "finetune", {}) if timm.is_model(name) else {}
 
@@ -125,5 +125,5 @@ def has_weights(source: str) -> bool:
 
 def saved_folder(source: str) -> Path | None:
     """The folder on this disk that holds the model, for a name that `resolve` gave."""
-    saved = saved_source(_registered_config(source)) if timm.is_model(source) else source
+    saved = saved_source(registered_config(source)) if timm.is_model(source) else source
     return Path(saved.removeprefix(FOLDER)) if saved and saved.startswith(FOLDER) else None

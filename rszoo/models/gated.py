@@ -10,9 +10,9 @@ from timm.models.vgg import ConvMlp
 from torch import Tensor, nn
 
 from rszoo.layers.gates import CBAM, EAM, SqueezeExcite
-from rszoo.models._build import backbone_cfg, build
-from rszoo.models._network import Network, feature_info
 from rszoo.models._trunks import VGG_POOLS, VGG_WIDTHS, outputs_at, vgg16_trunk
+from rszoo.models.base import Network, feature_info
+from rszoo.models.builder import backbone_cfg, build
 
 Gate = Callable[[int], nn.Module]
 RESNET50, RESNET101 = (3, 4, 6, 3), (3, 4, 23, 3)

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from rszoo.errors import RszooError
 from rszoo.layers.global_local import ChannelGate, Fusion, GlobalBlock, LocalBlock, SpatialGate
-from rszoo.models._build import build
-from rszoo.models._network import Network, feature_info
+from rszoo.models.base import Network, feature_info
+from rszoo.models.builder import build
 from rszoo.weights.bundled import scene_weights
 
 BLOCKS = {"global": GlobalBlock, "local": LocalBlock}

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torchvision.models import AlexNet_Weights
 
 from rszoo.layers.covariance import CovariancePool, pass_over
-from rszoo.models._build import backbone_cfg, build
-from rszoo.models._network import Network, feature_info
 from rszoo.models._trunks import alexnet_trunk, outputs_at, torchvision_cfg, vgg16_trunk
+from rszoo.models.base import Network, feature_info
+from rszoo.models.builder import backbone_cfg, build
 
 # For each map, taken before its ReLU: (index of its layer, channels, stride, channels averaged into one).
 Taps = tuple[tuple[int, int, int, int], ...]

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from rszoo.errors import RszooError, unknown
 from rszoo.layers.reduction import AttentiveReduction, margins
 from rszoo.layers.trees import Trees
-from rszoo.models._build import WeightsUnreachable, backbone_cfg, build, requested_cfg
-from rszoo.models._network import Network
 from rszoo.models._saved import saved_source
+from rszoo.models.base import Network
+from rszoo.models.builder import WeightsUnreachable, backbone_cfg, build, requested_cfg
 from rszoo.models.factory import create_model
 from rszoo.ops.backends import no_autocast
 from rszoo.weights.bundled import scene_weights

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from rszoo.layers.dense import DenseBlock, Transition
 from rszoo.layers.gates import CBAM, zeroed
-from rszoo.models._build import backbone_cfg, build
-from rszoo.models._network import Network, feature_info
+from rszoo.models.base import Network, feature_info
+from rszoo.models.builder import backbone_cfg, build
 from rszoo.weights.bundled import scene_weights
 
 WIDTHS = (64, 128, 256, 512, 1024)  # of the stem, and of each block's output

@@ -12,9 +12,9 @@ from timm.models import generate_default_cfgs, register_model
 from torch import Tensor, nn
 
 from rszoo.layers.covariance import SecondMoments, WideNorm
-from rszoo.models._build import backbone_cfg, build, finetuned_with
-from rszoo.models._network import Network, feature_info
 from rszoo.models._trunks import outputs_at
+from rszoo.models.base import Network, feature_info
+from rszoo.models.builder import backbone_cfg, build, finetuned_with
 from rszoo.weights.compact import State
 
 SIZE = 160

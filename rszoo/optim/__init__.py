@@ -1,15 +1,10 @@
 """Optimizers. `EDBD` is imported on first use, so that `rszoo.optim.rule` serves NumPy without PyTorch."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from rszoo.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from rszoo.optim.edbd import EDBD
+    from rszoo.optim.edbd import EDBD as EDBD
 
-__all__ = ["EDBD"]
-
-
-def __getattr__(name: str) -> Any:
-    if name == "EDBD":
-        return importlib.import_module("rszoo.optim.edbd").EDBD
-    raise AttributeError(f"module 'rszoo.optim' has no attribute {name!r}")
+__all__, __getattr__, __dir__ = lazy_exports(__name__, __file__)

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from rszoo.errors import RszooError
-from rszoo.files import write_json
+from rszoo.imagery.bands import band_key
+from rszoo.imagery.rasters import open_raster
 from rszoo.metrics.confusion import defined
+from rszoo.outputs.run_folders import PAGE
 from rszoo.pixels.gaussians import fit_gaussians, jeffries_matusita, transformed_divergence
-from rszoo.pixels.runs import claim_folder
-from rszoo.pixels.samples import MAX_PIXELS, Samples, find_bands, sample_stack
+from rszoo.pixels.samples import MAX_PIXELS, Samples, claimed_for, sample_stack
 from rszoo.progress import note
-from rszoo.raster.reading import Reader, band_names, data_bands, open_raster, work_windows
+from rszoo.reports.pixels import write_analysis
 
 SEPARABLE = 1.9  # the least separability that the paper accepts
 _RANKED = 20
@@ -34,12 +35,8 @@ def analyze(
 
     The report and the plot of signatures go to `out`, by default a new folder under ``runs``.
     """
-    from rszoo.metrics.pages import write_page
-    from rszoo.pixels.figures import signatures_figure
-
     samples = sample_stack(stack, labels, field, layer, bands, max_pixels)
     covariance = band_covariance(stack, samples.band_names)
-    folder = claim_folder(out, "analyze", covariance.tolist(), samples)
     classes = samples.counts()
     for label, row in enumerate(classes):
         own = samples.features[samples.labels == label]
@@ -54,37 +51,26 @@ def analyze(
         "oif": rank_triples(covariance, samples.band_names, spectral_bands(samples))[:_RANKED],
         "classes": classes,
         "separability": separability(samples),
-        "report": str(folder / "report.html"),
     }
-    plot = signatures_figure(samples, classes, spectral_bands(samples), folder / "signatures.png")
-    title = f"Bands and classes of {Path(stack).name}"
-    write_page(
-        folder / "report.html",
-        "pixels/templates/analysis.html",
-        title=title,
-        plot=plot,
-        unit=samples.unit,
-        **report,
-    )
-    write_json(folder / "report.json", report)
+    with claimed_for(out, "analyze", covariance.tolist(), samples) as folder:
+        report["report"], title = str(folder / PAGE), f"Bands and classes of {Path(stack).name}"
+        write_analysis(folder, title, report, samples.band_units or [], spectral_bands(samples), samples.unit)
     return report
 
 
 def spectral_bands(samples: Samples) -> list[str]:
     """The reflective bands. The others have units of their own, so their spreads do not compare."""
     others = ("dem", "slope", "ndvi", "thermal", "thermal2")
-    return [name for name in samples.band_names if name.casefold() not in others]
+    return [name for name in samples.band_names if band_key(name) not in others]
 
 
 def band_covariance(stack: str | Path, names: Sequence[str]) -> np.ndarray:
     """The sample covariance of every pixel that has data, in one pass."""
     count, sums, products, origin = 0, np.zeros(len(names)), np.zeros((len(names), len(names))), None
-    with open_raster(stack) as dataset:
-        reader = Reader(
-            dataset, np.take(data_bands(dataset), find_bands(names, band_names(dataset))).tolist()
-        )
-        for window in work_windows(dataset):
-            pixels = reader.read(window).reshape(len(names), -1)
+    with open_raster(stack) as whole:
+        raster = whole.with_bands(names)
+        for window in raster.windows():
+            pixels = raster.read(window).floats().reshape(len(names), -1)
             pixels = pixels.compress(np.isfinite(pixels).all(0), axis=1).astype(float)
             if pixels.size:
                 origin = pixels[:, :1].copy() if origin is None else origin  # so that the sums do not cancel

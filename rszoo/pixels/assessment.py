@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 
 from rszoo.errors import RszooError
+from rszoo.imagery import footprints
+from rszoo.imagery.rasters import Raster, open_raster
+from rszoo.labels.names import distinct, positions
+from rszoo.labels.on_grid import Labels, open_labels
 from rszoo.metrics.area import area_adjusted
-from rszoo.metrics.confusion import UNCLASSIFIED
-from rszoo.pixels import footprint
-from rszoo.pixels.class_names import distinct, positions
-from rszoo.pixels.labels import Labels, open_labels
-from rszoo.pixels.runs import claim_folder
-from rszoo.pixels.scoring import score, write_report
+from rszoo.metrics.confusion import UNCLASSIFIED, grouped_score
+from rszoo.outputs.class_map import TAGS, UNCLASSIFIED_NAME, AreaTally, read_class_names
+from rszoo.pixels.samples import claimed_for
 from rszoo.progress import note
-from rszoo.raster.class_map import TAGS, UNCLASSIFIED_NAME, AreaTally, read_class_names
-from rszoo.raster.grid import Grid
-from rszoo.raster.reading import Reader, open_raster, work_windows
 
 _CODES = 1 << 16  # a map's codes lie below this, so it can stand for nodata
 
@@ -36,16 +34,17 @@ def assess(
     Polygons and blocks that the map's model was trained on are left out, unless `include_training`.
     `stratified` says that the labels are a random sample within each map class, and adds area estimates.
     """
-    with open_raster(class_map) as dataset:
+    with open_raster(class_map) as raster:
+        dataset, grid = raster.dataset, raster.grid
         if dataset.count != 1:
             raise RszooError(f"{class_map} has {dataset.count} bands, but a class map has one.")
-        grid, reader, given = Grid.of(dataset), Reader(dataset), read_class_names(dataset)
-        trained_on = None if include_training else dataset.tags(ns=TAGS).get(footprint.TAG)
+        given = read_class_names(dataset)
+        trained_on = None if include_training else dataset.tags(ns=TAGS).get(footprints.TAG)
         source = open_labels(labels, grid, field, layer)
-        tallies, seen_groups = _cross_tabulate(reader, source, footprint.cells_on(trained_on, grid))
+        tallies, seen_groups = _cross_tabulate(raster, source, footprints.cells_on(trained_on, grid))
         areas = AreaTally(grid, _CODES)
-        for window in work_windows(dataset):
-            areas.add(window, _codes(reader.read(window)[0], class_map))
+        for window in raster.windows():
+            areas.add(window, _codes(raster.read(window).floats()[0], class_map))
 
     groups, _, mapped, pixels = tallies.T
     on_nodata = mapped == _CODES
@@ -70,7 +69,7 @@ def assess(
     class_of[list(names)] = positions(list(names.values()), classes)
     codes, which = np.unique(reference, return_inverse=True)
     reference = positions([source.names[code] for code in codes.tolist()], classes, labels)[which]
-    confusion, report = score(classes, reference, class_of[mapped], groups, pixels)
+    confusion, report = grouped_score(classes, reference, class_of[mapped], groups, pixels)
     report |= {"map": str(class_map), "labels": str(labels), "left_out": left_out}
     report["tested_on"] = f"{report['samples']:,} pixels in {report['groups']:,} {source.unit}"
     if stratified:
@@ -83,9 +82,10 @@ def assess(
         unit = "pixels" if areas.hectares is None else "hectares"
         report["area_adjusted"] = {"unit": unit, **area_adjusted(confusion, strata[1:], strata[0])}
     if out is not None:
-        write_report(
-            claim_folder(out, "assess", report), f"Accuracy of {Path(class_map).name}", report, confusion
-        )
+        from rszoo.reports.pixels import write_accuracy
+
+        with claimed_for(out, "assess", report) as folder:
+            write_accuracy(folder, f"Accuracy of {Path(class_map).name}", report, confusion)
     return report
 
 
@@ -98,11 +98,11 @@ def _codes(values: np.ndarray, path: str | Path) -> np.ndarray:
     return np.nan_to_num(values, nan=_CODES).astype(np.int64)
 
 
-def _cross_tabulate(reader: Reader, source: Labels, trained: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _cross_tabulate(raster: Raster, source: Labels, trained: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rows of group, reference code, map code and pixel count; and the groups that hold a `trained` cell."""
     tallies, seen = [], []
     for patch in source:
-        mapped = _codes(reader.read(patch.window).ravel()[patch.where], reader.dataset.name)
+        mapped = _codes(raster.read(patch.window).floats().ravel()[patch.where], raster.dataset.name)
         # One integer for the three sorts far faster than rows of them.
         columns = [np.unique(column, return_inverse=True) for column in (patch.groups, patch.codes, mapped)]
         shape = [len(values) for values, _ in columns]

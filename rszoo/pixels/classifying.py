@@ -8,22 +8,13 @@ import numpy as np
 from rasterio.windows import Window
 
 from rszoo.errors import RszooError, first_few
-from rszoo.files import refuse_overwriting
-from rszoo.pixels import footprint
-from rszoo.pixels.methods.base import MAX_CLASSES
+from rszoo.imagery import footprints
+from rszoo.imagery.bands import has_bands
+from rszoo.imagery.rasters import Raster, open_for_one_pass, open_raster
+from rszoo.imagery.windows import map_windows
+from rszoo.labels.names import MAX_CLASSES
+from rszoo.outputs.class_map import map_file, nodata_code, write_class_map
 from rszoo.pixels.model import PixelModel, load_model
-from rszoo.pixels.samples import find_bands
-from rszoo.raster.class_map import nodata_code, preview_path, write_class_map
-from rszoo.raster.grid import Grid
-from rszoo.raster.reading import (
-    Reader,
-    band_names,
-    data_bands,
-    map_windows,
-    open_raster,
-    open_reader,
-    work_windows,
-)
 
 
 def classify(
@@ -40,20 +31,19 @@ def classify(
     The model's bands are found by name and must have the units it was trained on, unless `bands` names the
     stack's bands that stand for them, in order.
     """
-    for written in (out, preview_path(out)):
-        refuse_overwriting(written, stack)
+    out = map_file(out, stack)
     if threads is not None and threads < 1:
         raise RszooError(f"--threads must be 1 or more, not {threads}.")
     loaded = load_model(model)
     coder = loaded.classifier.coder(_torch_device(loaded, device))
-    with open_raster(stack) as dataset:
-        grid, windows, numbers = Grid.of(dataset), work_windows(dataset), _match_bands(loaded, dataset, bands)
+    with open_raster(stack) as raster:
+        grid, windows, numbers = raster.grid, raster.windows(), _match_bands(loaded, raster, bands).bands
 
-    def work(reader: Reader, window: Window) -> np.ndarray:
-        return classify_block(coder, reader.read(window))
+    def work(raster: Raster, window: Window) -> np.ndarray:
+        return classify_block(coder, raster.read(window).floats())
 
-    tags = {footprint.TAG: loaded.trained_on} if loaded.trained_on else {}
-    with map_windows(work, lambda: open_reader(stack, numbers), windows, threads) as blocks:
+    tags = {footprints.TAG: loaded.trained_on} if loaded.trained_on else {}
+    with map_windows(work, lambda: open_for_one_pass(stack, numbers), windows, threads) as blocks:
         return write_class_map(out, grid, loaded.class_names, blocks, tags)
 
 
@@ -78,20 +68,19 @@ def _torch_device(model: PixelModel, name: str) -> Any:
     return pick_device(name)
 
 
-def _match_bands(model: PixelModel, dataset: Any, chosen: Sequence[str] | None) -> list[int]:
-    offered, wanted = band_names(dataset), model.band_names
-    missing = {name.casefold() for name in wanted} - {name.casefold() for name in offered}
-    if len(chosen) != len(wanted) if chosen else missing:
+def _match_bands(model: PixelModel, raster: Raster, chosen: Sequence[str] | None) -> Raster:
+    offered, wanted = raster.band_names, model.band_names
+    if len(chosen) != len(wanted) if chosen else not has_bands(wanted, offered):
         raise RszooError(
-            f"The model needs the bands {first_few(wanted, 12)}, and {Path(dataset.name).name} has "
+            f"The model needs the bands {first_few(wanted, 12)}, and {Path(raster.dataset.name).name} has "
             f"{first_few(offered, 12)}. Stack those, or list {len(wanted)} to stand for them with --bands."
         )
-    numbers = np.take(data_bands(dataset), find_bands(chosen or wanted, offered)).tolist()
+    raster = raster.with_bands(chosen or wanted)
     if model.band_units and not chosen:
-        for name, unit, number in zip(wanted, model.band_units, numbers, strict=True):
-            if (found := dataset.units[number - 1] or "") != unit:
+        for name, unit, found in zip(wanted, model.band_units, raster.units, strict=True):
+            if found != unit:
                 raise RszooError(
                     f"The model was trained on {name} as {unit or 'stored values'}, but the stack holds "
                     f"{found or 'stored values'}. If the two do compare, give --bands {','.join(wanted)}."
                 )
-    return numbers
+    return raster

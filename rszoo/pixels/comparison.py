@@ -9,21 +9,20 @@ from typing import Any
 import joblib
 import numpy as np
 
-from rszoo.data.threads import cores
 from rszoo.errors import RszooError
-from rszoo.files import write_json
-from rszoo.metrics.pages import write_page
+from rszoo.imagery.bands import band_key, find_bands
+from rszoo.imagery.grid import Grid
+from rszoo.imagery.rasters import open_raster
+from rszoo.outputs.run_folders import PAGE
 from rszoo.pixels.analysis import band_covariance, rank_triples, spectral_bands
 from rszoo.pixels.classifying import classify_block
-from rszoo.pixels.figures import curves_figure, maps_figure
 from rszoo.pixels.methods import METHODS, create_classifier
 from rszoo.pixels.methods.base import PixelClassifier
-from rszoo.pixels.runs import claim_folder
-from rszoo.pixels.samples import MAX_PIXELS, Samples, find_bands, sample_stack
+from rszoo.pixels.samples import MAX_PIXELS, Samples, claimed_for, sample_stack
 from rszoo.pixels.training import TEST_RATIO, describe, fit_and_score, split
 from rszoo.progress import note
-from rszoo.raster.grid import Grid
-from rszoo.raster.reading import Reader, open_raster, preview_shape
+from rszoo.reports.pixels import write_comparison
+from rszoo.threads import cores
 
 PAPER_PIXELS = 2000  # the paper's network updates once a sample, so its time grows quickly with them
 _MAP_SIDE = 400
@@ -60,8 +59,21 @@ def compare(
         raise RszooError(f"A comparison needs test data: more {samples.unit}, and a --test-ratio above 0.")
     spectral = tuple(spectral_bands(samples) or samples.band_names)
     cases = _cases(stack, samples, samples.with_bands(bands).band_names if bands else None, spectral)
-    folder = claim_folder(out, "compare", [cases, seed], training, testing)
+    with claimed_for(out, "compare", [cases, seed], training, testing) as folder:
+        report, maps, grid = _experiments(stack, training, testing, spectral, cases, seed)
+        report["report"], title = str(folder / PAGE), f"Methods compared on {Path(stack).name}"
+        write_comparison(folder, title, report, maps, samples.class_names, grid, paper_pixels=PAPER_PIXELS)
+    return report
 
+
+def _experiments(
+    stack: str | Path,
+    training: Samples,
+    testing: Samples,
+    spectral: tuple,
+    cases: dict[str, tuple],
+    seed: int,
+) -> tuple[dict[str, Any], dict[str, np.ndarray], Grid]:
     methods = {method: _Trial(method, "default", spectral) for method in METHODS}
     by_case = {
         (case, preset): _Trial("bpn-edbd", preset, cases[case])
@@ -73,10 +85,9 @@ def compare(
     trials = list(dict.fromkeys([*methods.values(), *by_case.values(), plain_paper]))
     fitted, rows = _fit_all(trials, training, testing, seed)
 
-    with open_raster(stack) as dataset:
-        grid = Grid.of(dataset)
-        overview = Reader(dataset).read(shape=preview_shape(grid, _MAP_SIDE))
-    blocks = {trial: overview[find_bands(trial.bands, samples.band_names)] for trial in trials}
+    with open_raster(stack) as raster:
+        grid, overview = raster.grid, raster.read(shape=raster.grid.preview_shape(_MAP_SIDE)).floats()
+    blocks = {trial: overview[find_bands(trial.bands, training.band_names)] for trial in trials}
     shown = methods | {f"bpn-edbd, case {case}": by_case[case, "default"] for case in cases}
     shown[f"paper's network, case {last}"] = by_case[last, "paper-converged"]
     maps = {
@@ -102,16 +113,8 @@ def compare(
         "cases": [{"case": case, **rows[trial]} for (case, _), trial in by_case.items()],
         "convergence": losses,
         "timing": {"pixels": [side**2 for side in _TIMED_SIDES], "seconds": timing},
-        "report": str(folder / "report.html"),
     }
-    _write(
-        folder,
-        f"Methods compared on {Path(stack).name}",
-        report,
-        maps_figure(maps, samples.class_names, folder / "maps.png"),
-        grid,
-    )
-    return report
+    return report, maps, grid
 
 
 def _cases(
@@ -121,7 +124,7 @@ def _cases(
         ranked = rank_triples(band_covariance(stack, spectral), spectral, spectral)
         first = ranked[0]["bands"] if ranked else None
     bands = tuple(first or spectral)
-    cases, present = {"A": bands}, {name.casefold(): name for name in samples.band_names}
+    cases, present = {"A": bands}, {band_key(name): name for name in samples.band_names}
     for case, extra in (("B", "dem"), ("C", "ndvi")):
         if extra in present:
             cases[case] = bands = tuple(dict.fromkeys([*bands, present[extra]]))
@@ -169,28 +172,3 @@ def _time(classifier: PixelClassifier, samples: Samples) -> list[float]:
         pixels = samples.features.T.take(np.arange(side**2), axis=1, mode="wrap")
         seconds.append(min(timeit.repeat(lambda: coder(pixels), number=1, repeat=2)))  # noqa: B023
     return seconds
-
-
-def _write(folder: Path, title: str, report: dict[str, Any], maps: bytes, grid: Grid) -> None:
-    panels = [
-        (
-            name,
-            "Epoch",
-            "Training loss",
-            {method: (range(1, len(loss) + 1), loss) for method, loss in curves.items()},
-        )
-        for name, curves in report["convergence"].items()
-    ]
-    per_pixel, unit = (1.0, "million pixels") if grid.metres is None else (grid.metres.prod(0).mean(), "km²")
-    areas = [pixels * per_pixel / 1e6 for pixels in report["timing"]["pixels"]]
-    times = {case: (areas, seconds) for case, seconds in report["timing"]["seconds"].items()}
-    pictures = {
-        "maps": maps,
-        "convergence": curves_figure(panels, folder / "convergence.png", log_y=True),
-        "time": curves_figure([("", f"Image area ({unit})", "Seconds", times)], folder / "time.png"),
-    }
-    template = "pixels/templates/comparison.html"
-    write_page(
-        folder / "report.html", template, title=title, pictures=pictures, paper_pixels=PAPER_PIXELS, **report
-    )
-    write_json(folder / "report.json", report)

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 
 from rszoo.errors import RszooError
-from rszoo.files import atomic, read_json, write_json
+from rszoo.outputs.files import read_json, write_bytes, write_json
 from rszoo.pixels.methods import create_classifier
 from rszoo.pixels.methods.base import PixelClassifier
 
@@ -24,12 +24,11 @@ class PixelModel:
     class_names: list[str]
     band_names: list[str]
     band_units: list[str] | None  # None for a table, which does not say
-    trained_on: str | None  # see rszoo.pixels.footprint
+    trained_on: str | None  # see rszoo.imagery.footprints
 
     def save(self, folder: Path) -> None:
         arrays = {name: np.ascontiguousarray(array) for name, array in self.classifier.arrays_.items()}
-        with atomic(folder / "model.safetensors") as partial:
-            partial.write_bytes(safetensors.numpy.save(arrays))
+        write_bytes(folder / "model.safetensors", safetensors.numpy.save(arrays))
         described = {name: value for name, value in vars(self).items() if name != "classifier"}
         settings = self.classifier.get_params()
         write_json(folder / "config.json", {"rszoo_pixels": FORMAT, "settings": settings, **described})

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from rszoo.errors import RszooError, first_few, unknown
-from rszoo.pixels.class_names import as_name, distinct, in_order, positions
-from rszoo.pixels.methods.base import MAX_CLASSES
+from rszoo.labels.names import MAX_CLASSES, as_name, distinct, in_order, positions
+from rszoo.labels.tables import Table, is_number, plain_name, read_table
 from rszoo.pixels.samples import Samples
 from rszoo.progress import note
-from rszoo.tables import Table, is_number, plain_name, read_table
 
 _CLASS_COLUMNS = ("class", "label")
 _GROUP_COLUMNS = ("polygon", "polygon_id", "group")

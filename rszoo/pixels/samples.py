@@ -1,17 +1,22 @@
 """Labelled pixels, drawn from a stack."""
 
+import contextlib
 import dataclasses
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rszoo.errors import RszooError, first_few, unknown
-from rszoo.pixels.class_names import distinct, positions
+from rszoo.cache import digest
+from rszoo.errors import RszooError, first_few
+from rszoo.imagery.bands import find_bands
+from rszoo.imagery.grid import Grid
+from rszoo.imagery.rasters import open_raster
+from rszoo.labels.names import distinct, positions
+from rszoo.outputs.run_folders import claimed
 from rszoo.progress import note
-from rszoo.raster.grid import Grid
-from rszoo.raster.reading import Reader, band_names, data_bands, open_raster
 
 MAX_PIXELS = 50_000
 _CLASS_FLOOR = 200  # thinning leaves a class this many pixels, if it has them
@@ -55,15 +60,16 @@ class Samples:
         ]
 
 
-def find_bands(wanted: Sequence[str], offered: Sequence[str]) -> list[int]:
-    """Where each of `wanted` stands among `offered`, whatever its case."""
-    keys = [name.casefold() for name in offered]
-    for name in wanted:
-        if name.casefold() not in keys:
-            raise unknown("band", name, offered)
-        if keys.count(name.casefold()) > 1:
-            raise RszooError(f"More than one band is named {name!r}. Give each its own name.")
-    return [keys.index(name.casefold()) for name in wanted]
+def claimed_for(
+    out: str | Path | None, command: str, settings: Any, *samples: Samples
+) -> contextlib.AbstractContextManager[Path]:
+    """The folder of a command's run on `samples`. Without `out`, it is named after the run."""
+    content = hashlib.sha256()
+    for part in samples:
+        for array in (part.features, part.labels, part.groups):
+            content.update(array.tobytes())
+    run = digest(command, settings, content.hexdigest(), [(p.class_names, p.band_names) for p in samples])
+    return claimed(out or f"runs/{command}-{run[:8]}", {"command": f"pixels {command}", "run": run})
 
 
 def sample_stack(
@@ -76,20 +82,18 @@ def sample_stack(
     seed: int = 0,
 ) -> Samples:
     """The labelled pixels that have data, thinned at random to about `max_pixels`, in bounded memory."""
-    from rszoo.pixels.labels import open_labels  # its libraries are slow to load, and a table needs none
+    from rszoo.labels.on_grid import open_labels  # its libraries are slow to load, and a table needs none
 
     if max_pixels < 1 or seed < 0:
         raise RszooError("--max-pixels must be 1 or more, and --seed 0 or more.")
     random, found = np.random.default_rng(seed), 0
-    with open_raster(stack) as dataset:
-        grid, names = Grid.of(dataset), band_names(dataset)
-        columns = find_bands(bands or names, names)
-        reader = Reader(dataset, np.take(data_bands(dataset), columns).tolist())
-        units = [dataset.units[band - 1] or "" for band in reader.bands]
+    with open_raster(stack) as whole:
+        raster = whole.with_bands(bands or whole.band_names)
+        grid, names, units = raster.grid, raster.band_names, raster.units
         source = open_labels(labels, grid, field, layer)
         parts: list[list[np.ndarray]] = []
         for patch in source:
-            features = reader.read(patch.window).reshape(len(columns), -1)[:, patch.where].T
+            features = raster.read(patch.window).floats().reshape(len(names), -1)[:, patch.where].T
             valid = np.isfinite(features).all(1)
             found += int(valid.sum())
             lots = random.random(len(valid))
@@ -108,9 +112,8 @@ def sample_stack(
         note(f"Left out, having no pixel with data in the stack: class {first_few(lost)}.")
     spelled = [source.names[code] for code in present.tolist()]
     classes = distinct(spelled)
-    chosen = [names[column] for column in columns]
     return Samples(
-        features, positions(spelled, classes)[which], groups, classes, chosen, source.unit, units, grid, cells
+        features, positions(spelled, classes)[which], groups, classes, names, source.unit, units, grid, cells
     )
 
 

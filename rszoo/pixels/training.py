@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 
 from rszoo.errors import RszooError, first_few
-from rszoo.metrics.confusion import Confusion
-from rszoo.pixels import footprint
-from rszoo.pixels.class_names import positions
+from rszoo.imagery import footprints
+from rszoo.labels.names import positions
+from rszoo.labels.splits import split_groups
+from rszoo.metrics.confusion import Confusion, grouped_score
 from rszoo.pixels.methods import create_classifier
 from rszoo.pixels.methods.base import PixelClassifier
 from rszoo.pixels.model import PixelModel
 from rszoo.pixels.pixel_table import read_pixel_table, with_same_columns
-from rszoo.pixels.runs import claim_folder
-from rszoo.pixels.samples import MAX_PIXELS, Samples, sample_stack
-from rszoo.pixels.scoring import score, write_report
-from rszoo.pixels.splits import hold_out
+from rszoo.pixels.samples import MAX_PIXELS, Samples, claimed_for, sample_stack
 from rszoo.progress import note
+from rszoo.reports.pixels import write_accuracy
 
 TEST_RATIO = 0.3
 
@@ -62,30 +61,23 @@ def train(
     training, testing = split(training, 0 if test else test_ratio, seed)
     if test:
         testing = _unseen(with_same_columns(read(test), training, test), training, test)
-    folder = claim_folder(out, "train", [method, preset, classifier.get_params()], training, testing)
-    confusion, report = fit_and_score(classifier, training, testing)
-    place = (
-        footprint.pack(training.grid, training.cells)
-        if training.grid and training.cells is not None
-        else None
-    )
-    names = training.class_names, training.band_names, training.band_units
-    PixelModel(classifier, method, preset, *names, place).save(folder)
-    report |= {
-        "model": str(folder),
-        "method": method,
-        "preset": preset,
-        "settings": classifier.get_params(),
-        "bands": training.band_names,
-        "trained_on": describe(training),
-        "tested_on": describe(testing) if confusion else None,
-    }
-    curves = None
-    if classifier.history_:
-        from rszoo.metrics.figures import learning_curves
-
-        curves = learning_curves(classifier.history_, folder / "curves.png")
-    write_report(folder, f"{method} on {Path(source).name}", report, confusion, curves)
+    place = None
+    if training.grid and training.cells is not None:
+        place = footprints.pack(training.grid, training.cells)
+    with claimed_for(out, "train", [method, preset, classifier.get_params()], training, testing) as folder:
+        confusion, report = fit_and_score(classifier, training, testing)
+        names = training.class_names, training.band_names, training.band_units
+        PixelModel(classifier, method, preset, *names, place).save(folder)
+        report |= {
+            "model": str(folder),
+            "method": method,
+            "preset": preset,
+            "settings": classifier.get_params(),
+            "bands": training.band_names,
+            "trained_on": describe(training),
+            "tested_on": describe(testing) if confusion else None,
+        }
+        write_accuracy(folder, f"{method} on {Path(source).name}", report, confusion, classifier.history_)
     return report
 
 
@@ -95,7 +87,7 @@ def split(samples: Samples, test_ratio: float, seed: int) -> tuple[Samples, Samp
         raise RszooError("--test-ratio must be from 0 to under 1, and --seed 0 or more.")
     if len(samples.class_names) < 2:
         raise RszooError(f"The only class is {samples.class_names[0]!r}. A classifier needs two or more.")
-    held = hold_out(samples.labels, samples.groups, test_ratio, seed)
+    held = split_groups(samples.labels, samples.groups, test_ratio, np.random.default_rng(seed).permutation)
     untested = [name for label, name in enumerate(samples.class_names) if label not in samples.labels[held]]
     if test_ratio and untested:
         note(f"Not tested, having too few {samples.unit} to hold one out: class {first_few(untested)}.")
@@ -132,7 +124,7 @@ def fit_and_score(
     if not len(testing.labels):
         return None, {"oa": None, "kappa": None, **facts}
     predicted = classifier.predict(testing.features)
-    confusion, figures = score(training.class_names, testing.labels, predicted, testing.groups)
+    confusion, figures = grouped_score(training.class_names, testing.labels, predicted, testing.groups)
     return confusion, {**figures, **facts}
 
 

@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from rszoo.data.catalogue import open_scenes
+from rszoo.cache import digest
+from rszoo.data.conversion import Converter
 from rszoo.data.fingerprints import fingerprint, has_copy_in, unpack
-from rszoo.data.reading import Reader
-from rszoo.data.scenes import SceneSet, labels_for
+from rszoo.data.scenes import SceneSet
+from rszoo.data.sources import open_scenes
 from rszoo.data.splits import Split, scored_part
-from rszoo.data.survey import Survey, survey
-from rszoo.data.threads import threaded
+from rszoo.data.survey import Survey, survey_scenes
 from rszoo.engine import Engine
-from rszoo.errors import RszooError, unknown
-from rszoo.files import digest, read_json
+from rszoo.errors import unknown
 from rszoo.hardware import describe_device
 from rszoo.models.factory import create_model, resolve, scene_classes, short_name
-from rszoo.training import run_folder
+from rszoo.outputs.files import output_folder
+from rszoo.outputs.run_folders import refuse_another_report
+from rszoo.threads import threaded
 from rszoo.training.features import weights_digest
-from rszoo.training.reporting import UNKNOWN_HISTORY, report
-from rszoo.training.scoring import VIEWS, probabilities
-from rszoo.weights.description import describe
+from rszoo.training.scoring import UNKNOWN_HISTORY, VIEWS, report_scenes, score_scenes
+from rszoo.weights.description import Description, describe
 
 
 def evaluate(
@@ -54,38 +54,39 @@ def evaluate(
     """
     if tta not in VIEWS:
         raise unknown("test-time augmentation", tta, VIEWS)
-    source, folder = resolve(model), None if out is None else Path(out).expanduser()
-    if folder is not None:
-        run_folder.refuse_inside(folder, data)
+    source, folder = resolve(model), None if out is None else output_folder(out, data)
     network = create_model(source, pretrained=True)
     description = describe(network)
-    class_names, reader = scene_classes(network, model), Reader(description.preprocessing, bands, scale)
+    class_names, converter = scene_classes(network, model), Converter(description.preprocessing, bands, scale)
     engine, scenes = Engine.start(device, precision), open_scenes(data)
     indices, part = _choose(scenes, part)
-    labels_for(scenes, indices, class_names)
-    found = survey(scenes)
-    found.require_readable()
-    reader.refuse_darker(100, found.facts["high"].max(), scenes.name)  # one image may be so dark, a set not
-    split = _unseen(scenes, indices, found, reader, description.trained_on)
+    scenes.labels_among(class_names, indices)
+    survey = survey_scenes(scenes).readable_or_refused()
+    converter.refuse_darker(
+        100, survey.facts["high"].max(), scenes.name
+    )  # one image may be so dark, a set not
+    split = _unseen(survey, indices, converter, description)
     facts = {
         "model": short_name(source),
-        "data": scenes.name + " (synthetic)" * scenes.synthetic,
+        "data": scenes.title,
         "part": part,
         "test_time_augmentation": tta,
         "image_size": description.preprocessing.size,
         "test_images": len(split.test),
         "left_out": len(split.left_out),
-        "inputs_digest": digest(weights_digest(network, with_head=True), found.fingerprint, bands, scale),
+        "inputs_digest": digest(weights_digest(network, with_head=True), survey.digest, bands, scale),
     }
     if folder is not None:
-        _refuse_another_report(folder, facts)
+        refuse_another_report(folder, facts)
 
-    answers, facts["precision"] = probabilities(network, reader, scenes, split.test, engine, tta)
+    probabilities, facts["precision"] = score_scenes(network, converter, scenes, split.test, engine, tta)
     facts |= {
         "hardware": describe_device(engine.device),
         "note": None if description.history_known else UNKNOWN_HISTORY,
     }
-    return engine.on_main(lambda: report(folder, scenes, split.test, class_names, answers, reader, facts))
+    return engine.on_main(
+        lambda: report_scenes(folder, scenes, split.test, class_names, probabilities, converter, facts)
+    )
 
 
 def _choose(scenes: SceneSet, part: str | None) -> tuple[np.ndarray, str]:
@@ -98,24 +99,14 @@ def _choose(scenes: SceneSet, part: str | None) -> tuple[np.ndarray, str]:
     return indices, part
 
 
-def _unseen(scenes: SceneSet, indices: np.ndarray, found: Survey, reader: Reader, trained_on: str) -> Split:
+def _unseen(survey: Survey, indices: np.ndarray, converter: Converter, description: Description) -> Split:
     """A training image may come back with more bands, so what the model will see is looked up too."""
-    split = Split(indices[:0], indices).unseen_by(trained_on, found)
-    if trained_on and (reader.bands or reader.preprocessing.band_names):
+    scenes, split = survey.scenes, Split(indices[:0], indices).unseen_by(description, survey)
+    if description.trained_on and (converter.bands or converter.preprocessing.band_names):
         rest, seen = split.test.tolist(), np.zeros(len(scenes), bool)
-        prints = threaded(
-            lambda i: fingerprint(reader.at_full_size(scenes.picture(i), scenes.names[i])), rest
+        found = threaded(
+            lambda i: fingerprint(converter.at_full_size(scenes.imagery(i), scenes.names[i])), rest
         )
-        seen[rest] = has_copy_in(np.stack(list(prints)), unpack(trained_on))
+        seen[rest] = has_copy_in(np.stack(list(found)), unpack(description.trained_on))
         split = split.leaving_out(seen)
     return split
-
-
-def _refuse_another_report(folder: Path, facts: dict[str, Any]) -> None:
-    """The same evaluation may be repeated into its folder; nothing else there is overwritten."""
-    if (folder / "report.json").exists():
-        stored = read_json(folder / "report.json")
-        if not isinstance(stored, dict) or any(stored.get(key) != value for key, value in facts.items()):
-            raise RszooError(f"{folder} holds the report of another run. Choose another folder.")
-    elif (folder / "report.html").exists() or (folder / run_folder.SETTINGS).exists():
-        raise RszooError(f"{folder} holds another run. Choose another folder.")

@@ -10,15 +10,14 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from rszoo.data.reading import Reader
-from rszoo.data.scenes import SceneSet
+from rszoo.cache import cache_dir, digest
+from rszoo.data.conversion import Converter
 from rszoo.data.survey import Survey
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
-from rszoo.files import atomic, cache_dir, digest
 from rszoo.hardware import versions
-from rszoo.inference.headless import Headless
-from rszoo.inference.runner import Runner, plain_output
+from rszoo.inference.runner import Headless, Runner, plain_output
+from rszoo.outputs.files import atomic
 from rszoo.progress import progress
 from rszoo.training.heads import classifiers
 from rszoo.weights.compact import state_digest
@@ -52,11 +51,11 @@ def extract(
     model: Any,
     model_args: dict[str, Any],
     preprocessing: Preprocessing,
-    scenes: SceneSet,
     survey: Survey,
     engine: Engine,
 ) -> tuple[Tensor, str]:
     """Every image's features, (images, width) in float32 on the CPU, and the precision that made them."""
+    scenes = survey.scenes
     body_args = {key: value for key, value in model_args.items() if key != "classifier"}
     setting = (body_args, asdict(preprocessing), engine.precision, engine.requested_precision, versions())
     folder = cache_dir("features", digest(weights_digest(model), setting))
@@ -69,7 +68,7 @@ def extract(
         count, body = sum(map(len, missing)), Headless(model).eval()
         runner = Runner(body, preprocessing, engine.device, engine.requested_precision, plain_output)
         runner.expect(count)
-        rows = runner.rows_of(Reader(preprocessing).images(scenes, itertools.chain(*missing)))
+        rows = runner.rows_of(Converter(preprocessing).images(scenes, itertools.chain(*missing)))
         with progress(f"Features of {model.pretrained_cfg['architecture']}", count) as advance:
             for chunk in missing:
                 part = torch.from_numpy(np.stack(list(itertools.islice(rows, len(chunk)))))

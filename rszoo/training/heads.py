@@ -10,6 +10,11 @@ from torch import Tensor, nn
 _LEAST_FLOOR = 1e-5  # of the mean deviation. It keeps the head's weights in the range of float16.
 
 
+def fits_itself(model: nn.Module) -> bool:
+    """Whether the classifier learns by a method of its own, as a forest does, and not by gradients."""
+    return hasattr(getattr(model, "classifier", None), "fit")
+
+
 def classifiers(model: Any) -> list[nn.Module]:
     """Most models have one. Distilled transformers have two, and average them."""
     classifier = model.get_classifier()

@@ -5,22 +5,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rszoo.data.catalogue import open_scenes
-from rszoo.data.reading import Reader
+from rszoo.data.conversion import Converter
 from rszoo.data.scenes import SceneSet
+from rszoo.data.sources import open_scenes
 from rszoo.data.splits import Split, choose_ratio, make_split
-from rszoo.data.survey import survey
+from rszoo.data.survey import survey_scenes
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
-from rszoo.metrics.escaping import write_csv
-from rszoo.models.factory import resolve, short_name
+from rszoo.models.factory import resolve
+from rszoo.outputs.files import read_json
+from rszoo.outputs.rows import write_csv
+from rszoo.outputs.run_folders import REPORT, claimed, run_folder
 from rszoo.progress import note
-from rszoo.training import run_folder
-from rszoo.training.blueprint import Blueprint, default_recipe
+from rszoo.training.descent.checkpoint import CHECKPOINTS, drop_checkpoints
+from rszoo.training.plan import TrainingPlan, default_recipe
 from rszoo.training.recipes import get_recipe
-from rszoo.training.reporting import report
+from rszoo.training.scoring import report_scenes
 from rszoo.training.trainer import Trainer
-from rszoo.weights.folder import set_scene_size
+from rszoo.weights.folder import CONFIG, set_scene_size
 
 
 def train(
@@ -56,56 +58,62 @@ def train(
     Raises:
         RszooError: The model or data cannot be used, or `out` holds something else.
     """
-    folder, source, arguments = Path(out).expanduser(), resolve(model), model_args or {}
-    run_folder.refuse_inside(folder, data)
-    run_folder.refuse_foreign(folder)
+    folder, source, arguments = run_folder(out, data), resolve(model), model_args or {}
     chosen = get_recipe(recipe or default_recipe(source, arguments), source, **settings)
     engine = Engine.start(device, precision)
     if pixel_size is not None and not 0 < pixel_size < float("inf"):
         raise RszooError(f"The pixel size must be a number of metres above 0, not {pixel_size:g}.")
     scenes = open_scenes(data)
     scenes = replace(scenes, pixel_size=pixel_size or scenes.pixel_size)
-    ratio, found = choose_ratio(scenes, train_ratio), survey(scenes)
-    found.require_readable()
-    split = make_split(scenes, found, ratio, seed, val_ratio)
-    trainer = Trainer(Blueprint(source, arguments, chosen, scenes, found), engine)
+    ratio, survey = choose_ratio(scenes, train_ratio), survey_scenes(scenes).readable_or_refused()
+    split, plan = (
+        make_split(survey, ratio, seed, val_ratio),
+        TrainingPlan.of(source, arguments, chosen, survey),
+    )
+    trainer = Trainer(plan, survey, engine)
     identity = {
-        "model": short_name(source),
-        "data": found.fingerprint,
+        "model": plan.name,
+        "data": survey.digest,
         "recipe": chosen.settings(),
         "seed": seed,
-        "split": split.name(found),
+        "split": split.name(survey),
         "number of processes": engine.processes,
         "precision": engine.precision,
         "starting point": trainer.identity,
     }
 
-    with run_folder.locked(folder) if engine.rank == 0 else contextlib.nullcontext():
-        if finished := engine.on_main(lambda: run_folder.claim(folder, identity)):
+    with claimed(folder, identity) if engine.rank == 0 else contextlib.nullcontext():
+        if finished := engine.on_main(lambda: _finished_report(folder)):
             note(f"{folder} already holds this run, finished.")
             if pixel_size:
-                engine.on_main(lambda: set_scene_size(folder, found.side, found.side * pixel_size))
+                engine.on_main(lambda: set_scene_size(folder, survey.side, survey.side * pixel_size))
             return finished
         note(
-            f"Training {short_name(source)} by the {chosen.name} recipe at {trainer.blueprint.size} px, "
-            f"on {len(split.train)} images of {len(scenes.class_names)} classes."
+            f"Training {plan.name} by the {chosen.name} recipe at {plan.size} px, "
+            f"on {len(split.train)} images of {plan.classes} classes."
         )
-        trained = trainer.fit(split, seed, folder / run_folder.CHECKPOINTS)
-        answers, used_precision = trainer.answer(trained)
-        split, description = trained.split, trained.description
+        trained = trainer.fit(split, seed, folder / CHECKPOINTS)
+        probabilities, used_precision = trainer.test(trained)
         facts = trainer.facts(trained, ratio, seed, used_precision)
 
         def write() -> dict[str, Any]:
-            _write_split(folder / "split.csv", scenes, split)
-            reader = Reader(description.preprocessing)
-            document = report(
-                folder, scenes, split.test, scenes.class_names, answers, reader, facts, trained.history
+            _write_split(folder / "split.csv", scenes, trained.split)
+            test, converter = trained.split.test, Converter(trained.description.preprocessing)
+            report = report_scenes(
+                folder, scenes, test, scenes.class_names, probabilities, converter, facts, trained.history
             )
-            trainer.save(folder, trained, {"oa": document["oa"], **facts})
-            run_folder.drop_checkpoints(folder)
-            return document
+            trainer.save(folder, trained, {"oa": report["oa"], **facts})
+            drop_checkpoints(folder)
+            return report
 
         return engine.on_main(write)
+
+
+def _finished_report(folder: Path) -> dict[str, Any] | None:
+    if not (folder / CONFIG).exists():
+        return None
+    drop_checkpoints(folder)
+    return read_json(folder / REPORT)
 
 
 def _write_split(path: Path, scenes: SceneSet, split: Split) -> None:

@@ -1,47 +1,88 @@
-"""Class probabilities for the images of a data set, each counted once however many processes share them."""
+"""Scoring the images of a data set, each once however many processes share them, and the report on that."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rszoo.data.augment import turn
+from rszoo.data.conversion import Converter, displayable
 from rszoo.data.grid_sampling import grid_patches
-from rszoo.data.reading import Reader
-from rszoo.data.scenes import TURNS, SceneSet
+from rszoo.data.scenes import ORIENTATIONS, SceneSet
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.inference.runner import Runner
 from rszoo.progress import progress
+from rszoo.reports.scenes import summarize, write_report
 
+UNKNOWN_HISTORY = "The weights' training images are unknown, and may include test images."
 # Ways to show an image several times at test. The probabilities of its views are averaged.
 VIEWS: dict[str, Callable[[Tensor], Iterable[Tensor]]] = {
     "none": lambda images: [images],
-    "rotations": lambda images: (turn(images, orientation) for orientation in range(TURNS)),
+    "rotations": lambda images: (turn(images, orientation) for orientation in range(ORIENTATIONS)),
     "grid": grid_patches,
 }
 
 
-def probabilities(
-    model: nn.Module, reader: Reader, scenes: SceneSet, indices: np.ndarray, engine: Engine, tta: str = "none"
+def score_scenes(
+    model: nn.Module,
+    converter: Converter,
+    scenes: SceneSet,
+    indices: np.ndarray,
+    engine: Engine,
+    tta: str = "none",
 ) -> tuple[np.ndarray, str]:
     """(images, classes) in the order of `indices`, and the precision that computed them."""
 
     def vote(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         return torch.stack([network(view).softmax(1) for view in VIEWS[tta](images)]).mean(0)
 
-    runner = Runner(model, reader.preprocessing, engine.device, engine.requested_precision, vote)
+    runner = Runner(model, converter.preprocessing, engine.device, engine.requested_precision, vote)
     mine, rows = engine.share(np.arange(len(indices))), []
     runner.expect(len(mine))
     with progress("Scoring", len(mine)) as advance:
-        for row in runner.rows_of(reader.images(scenes, indices[mine])):
+        for row in runner.rows_of(converter.images(scenes, indices[mine])):
             rows.append(row)
             advance(1)
     gathered = dict(engine.gather(list(zip(mine.tolist(), rows, strict=True))))
-    answers = np.stack([gathered[position] for position in range(len(indices))])
-    if not np.isfinite(answers).all():
+    probabilities = np.stack([gathered[position] for position in range(len(indices))])
+    if not np.isfinite(probabilities).all():
         raise RszooError(
             "The model's output is NaN or infinite. If it was just trained, give a lower learning rate."
         )
-    return answers, runner.precision
+    return probabilities, runner.precision
+
+
+def report_scenes(
+    out: Path | None,
+    scenes: SceneSet,
+    indices: np.ndarray,
+    class_names: Sequence[str],
+    probabilities: np.ndarray,
+    converter: Converter,
+    facts: dict[str, Any],
+    history: list[dict[str, float]] | None = None,
+) -> dict[str, Any]:
+    """The figures with the `facts`. With `out`, they are also written there, as JSON and as a page."""
+    labels = scenes.labels_among(class_names, indices)
+    if out is None:
+        return summarize(class_names, labels, probabilities) | facts
+
+    def thumbnail(position: int) -> np.ndarray:
+        (pixels,) = converter.images(scenes, indices[position : position + 1])
+        return displayable(pixels)
+
+    return write_report(
+        out,
+        title=f"{facts['model']} on {scenes.name}",
+        class_names=class_names,
+        labels=labels,
+        probabilities=probabilities,
+        names=[scenes.names[index] for index in indices],
+        thumbnail=thumbnail,
+        facts=facts,
+        history=history,
+    )

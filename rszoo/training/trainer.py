@@ -1,4 +1,4 @@
-"""From a blueprint and a split to a trained model and its answers. `train` and `benchmark` both use this."""
+"""From a plan and a split to a trained model and its test probabilities. `train` and `benchmark` use this."""
 
 import functools
 from dataclasses import dataclass, field, replace
@@ -6,29 +6,29 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import nn
 
-from rszoo.data import fingerprints
-from rszoo.data.reading import Reader
-from rszoo.data.scenes import labels_for
+from rszoo.cache import digest
+from rszoo.data.conversion import Converter
+from rszoo.data.fingerprints import pack, unpack
 from rszoo.data.splits import Split
+from rszoo.data.survey import Survey
 from rszoo.engine import Engine
-from rszoo.files import digest
 from rszoo.hardware import describe_device
-from rszoo.inference.optimizing import optimize
-from rszoo.models.factory import create_model, resolve, short_name
+from rszoo.models.factory import create_model, resolve
 from rszoo.progress import note
-from rszoo.training.blueprint import Blueprint
+from rszoo.training.descent.batches import Batches
+from rszoo.training.descent.freezing import freeze_early_layers
+from rszoo.training.descent.loop import History, descend
+from rszoo.training.descent.step import Step
+from rszoo.training.describing import trained_description
 from rszoo.training.features import weights_digest
 from rszoo.training.heads import head_layers
-from rszoo.training.loop import History, Loop
+from rszoo.training.plan import TrainingPlan
 from rszoo.training.probe import Probe
 from rszoo.training.recipes import get_recipe
-from rszoo.training.reporting import UNKNOWN_HISTORY
-from rszoo.training.scoring import probabilities
-from rszoo.training.step import Teacher
+from rszoo.training.scoring import UNKNOWN_HISTORY, score_scenes
+from rszoo.training.teacher import as_teacher
 from rszoo.weights.description import Description, describe
 from rszoo.weights.folder import save_model
 
@@ -45,97 +45,85 @@ class Trained:
 
 
 class Trainer:
-    def __init__(self, blueprint: Blueprint, engine: Engine) -> None:
-        self.blueprint, self.engine = blueprint, engine
+    """A run calls `fit`, `test`, `facts` and `save`, in that order."""
 
-    @functools.cached_property
-    def start(self) -> nn.Module:
-        """The starting weights of seed 0. A probe uses these for every split."""
-        return self.blueprint.create(0)
+    def __init__(self, plan: TrainingPlan, survey: Survey, engine: Engine) -> None:
+        self.plan, self.survey, self.engine = plan, survey, engine
 
     @functools.cached_property
     def identity(self) -> str:
         """Changes with anything but the split and the seed that can change a result."""
-        blueprint, name = self.blueprint, self.blueprint.recipe.teacher
+        plan, name = self.plan, self.plan.recipe.teacher
         teacher = create_model(name, pretrained=True) if name else None
         taught = None if teacher is None else describe(teacher)
         return digest(
-            (weights_digest(self.start), describe(self.start)) if blueprint.pretrained else blueprint.source,
+            (weights_digest(self._start), describe(self._start)) if plan.pretrained else plan.source,
             taught and (weights_digest(teacher, with_head=bool(taught.trained_on)), taught),
-            blueprint.arguments,
-            blueprint.recipe.settings(),
-            blueprint.survey.fingerprint,
+            plan.arguments,
+            plan.recipe.settings(),
+            self.survey.digest,
             self.engine.precision,
-            *([blueprint.recipe.deviation_floor] if self._starts_from_probe else []),
+            *([plan.recipe.deviation_floor] if self._starts_from_probe else []),
         )
-
-    @property
-    def notes(self) -> list[str]:
-        if self.blueprint.recipe.grid_sampling:
-            return ["The score is a vote over 14 patches of each image. Cost and speed are those of one."]
-        return [] if self.blueprint.recipe.epochs else self._probe.notes
-
-    @property
-    def _starts_from_probe(self) -> bool:
-        layers = head_layers(self.start) if self.blueprint.pretrained else []
-        return self.blueprint.recipe.probe or any(layer.weight[0].numel() > _WIDE_HEAD for layer in layers)
-
-    @functools.cached_property
-    def _probe(self) -> Probe:
-        return Probe(self.blueprint, self.start, self.engine)
 
     def fit(self, split: Split, seed: int, checkpoints: Path) -> Trained:
         """Train on `split.train`, resuming from what the folder `checkpoints` holds."""
-        blueprint, recipe = self.blueprint, self.blueprint.recipe
-        model = blueprint.create(seed) if recipe.epochs else self.start
-        description = blueprint.describe(model, split.train)
-        split = split.unseen_by(describe(model).trained_on, blueprint.survey)
+        plan, recipe, survey, engine = self.plan, self.plan.recipe, self.survey, self.engine
+        model = plan.create(seed) if recipe.epochs else self._start
+        description = trained_description(describe(model), recipe, plan.size, survey, split.train)
+        preprocessing, split = description.preprocessing, split.unseen_by(describe(model), survey)
         if not recipe.epochs:
-            details = self._probe.fit(description.preprocessing, split.train, seed)
+            details = self._probe.fit(preprocessing, split.train, recipe.deviation_floor, seed)
             return Trained(model, description, split, details=details)
 
         teacher = None
         if recipe.teacher:
-            teacher, taught = self._teacher(recipe.teacher, split, seed, checkpoints / "teacher")
-            split = taught.split
-            seen = np.concatenate(
-                [fingerprints.unpack(d.trained_on) for d in (description, taught.description)]
+            taught = self._fit_teacher(recipe.teacher, split, seed, checkpoints / "teacher")
+            teacher = as_teacher(taught.model, taught.description, survey.scenes, plan.size, engine)
+            seen = pack(
+                np.concatenate([unpack(each.trained_on) for each in (description, taught.description)])
             )
             known = description.history_known and taught.description.history_known
-            description = replace(description, trained_on=fingerprints.pack(seen), history_known=known)
+            description, split = replace(description, trained_on=seen, history_known=known), taught.split
         if self._starts_from_probe:
-            Probe(blueprint, model, self.engine).fit(description.preprocessing, split.train, seed)
-        elif blueprint.pretrained:
-            for layer in head_layers(
-                model
-            ):  # a random head's first gradients would scramble the layers below
-                for parameter in layer.parameters():
-                    nn.init.zeros_(parameter)
-        loop = Loop(blueprint, model, description.preprocessing, split, seed, self.engine, teacher)
-        return Trained(model, description, split, loop.run(checkpoints / "checkpoint.safetensors"))
+            self._new_probe(model).fit(preprocessing, split.train, recipe.deviation_floor, seed)
+        elif plan.pretrained:  # a random head's first gradients would scramble the layers below
+            for parameter in nn.ModuleList(head_layers(model)).parameters():
+                nn.init.zeros_(parameter)
 
-    def answer(self, trained: Trained) -> tuple[np.ndarray, str]:
+        batches = Batches(survey.scenes, split, preprocessing, recipe, not plan.fixed_size, seed, engine)
+        frozen = []
+        if plan.pretrained and preprocessing.is_rgb:  # for other bands or depths, the early layers must learn
+            frozen = freeze_early_layers(model, batches.side, recipe.frozen_stride)
+        step = Step(model, recipe, preprocessing, engine, teacher, frozen)
+        return Trained(
+            model, description, split, descend(step, batches, checkpoints / "checkpoint.safetensors")
+        )
+
+    def test(self, trained: Trained) -> tuple[np.ndarray, str]:
         """The probabilities of the test images for the latest `fit`, and the precision behind them."""
-        if not self.blueprint.recipe.epochs:
+        if not self.plan.recipe.epochs:
             return self._probe.probabilities(trained.split.test), self._probe.precision
-        reader = Reader(trained.description.preprocessing)
-        tta = "grid" if self.blueprint.recipe.grid_sampling else "none"
-        return probabilities(
-            trained.model, reader, self.blueprint.scenes, trained.split.test, self.engine, tta
+        converter = Converter(trained.description.preprocessing)
+        tta = "grid" if self.plan.recipe.grid_sampling else "none"
+        return score_scenes(
+            trained.model, converter, self.survey.scenes, trained.split.test, self.engine, tta
         )
 
     def facts(self, trained: Trained, ratio: float | None, seed: int, precision: str) -> dict[str, Any]:
         """What a report and a model card say of a run."""
-        blueprint, split = self.blueprint, trained.split
-        notes = self.notes + [UNKNOWN_HISTORY] * (not trained.description.history_known)
+        split, notes = (
+            trained.split,
+            self.notes if trained.description.history_known else [*self.notes, UNKNOWN_HISTORY],
+        )
         return {
-            "model": short_name(blueprint.source),
-            "data": blueprint.scenes.name + " (synthetic)" * blueprint.scenes.synthetic,
-            "recipe": blueprint.recipe.name,
+            "model": self.plan.name,
+            "data": self.survey.scenes.title,
+            "recipe": self.plan.recipe.name,
             "train_ratio": ratio,
             "seed": seed,
-            "split": split.name(blueprint.survey),
-            "image_size": blueprint.size,
+            "split": split.name(self.survey),
+            "image_size": self.plan.size,
             "train_images": len(split.train),
             "test_images": len(split.test),
             "left_out": len(split.left_out),
@@ -147,42 +135,44 @@ class Trainer:
 
     def save(self, folder: Path, trained: Trained, facts: dict[str, Any]) -> None:
         rest = {key: value for key, value in facts.items() if key != "recipe"}  # it is in the description
-        save_model(folder, trained.model, self.blueprint.arguments, trained.description, rest)
+        save_model(folder, trained.model, self.plan.arguments, trained.description, rest)
 
-    def _teacher(self, name: str, split: Split, seed: int, checkpoints: Path) -> tuple[Teacher, Trained]:
-        """A model trained by rszoo teaches as it is. Any other is first fine-tuned on the same images."""
-        blueprint, source = self.blueprint, resolve(name)
-        model = create_model(source, pretrained=True)
-        if (stored := describe(model)).trained_on:
-            Reader(stored.preprocessing)(blueprint.scenes.picture(0), blueprint.scenes.names[0])  # must fit
-            taught = Trained(model, stored, split.unseen_by(stored.trained_on, blueprint.survey))
-        else:
-            note(f"Fine-tuning the teacher, {name}.")
-            shortened = {} if blueprint.recipe.min_steps else {"epochs": min(blueprint.recipe.epochs, 8)}
-            size = None if blueprint.recipe.max_enlargement else blueprint.size
-            recipe = get_recipe("finetune", source, image_size=size, **shortened)
-            plan = replace(blueprint, source=source, model_args={}, recipe=recipe)
-            taught = Trainer(plan, self.engine).fit(split, seed, checkpoints)
+    @property
+    def notes(self) -> list[str]:
+        if self.plan.recipe.grid_sampling:
+            return ["The score is a vote over 14 patches of each image. Cost and speed are those of one."]
+        return [] if self.plan.recipe.epochs else self._probe.notes
 
-        preprocessing = taught.description.preprocessing
-        _, firsts = np.unique(blueprint.scenes.labels, return_index=True)
-        labels = labels_for(blueprint.scenes, firsts, taught.description.class_names or ())
-        columns = torch.from_numpy(labels).to(self.engine.device)
-        normalize = preprocessing.normalizer(self.engine.device)
-        fixed_size = getattr(taught.model, "pretrained_cfg").get("fixed_input_size")  # noqa: B009
-        example = torch.randn(2, preprocessing.bands, *(preprocessing.size,) * 2, generator=torch.Generator())
-        precision = self.engine.requested_precision
-        fast: Any = optimize(
-            taught.model, example, device=self.engine.device, precision=precision, runtime="torch"
+    @functools.cached_property
+    def _start(self) -> nn.Module:
+        """The starting weights of seed 0. A probe uses these for every split."""
+        return self.plan.create(0)
+
+    @property
+    def _starts_from_probe(self) -> bool:
+        layers = head_layers(self._start) if self.plan.pretrained else []
+        return self.plan.recipe.probe or any(layer.weight[0].numel() > _WIDE_HEAD for layer in layers)
+
+    @functools.cached_property
+    def _probe(self) -> Probe:
+        return self._new_probe(self._start)
+
+    def _new_probe(self, model: nn.Module) -> Probe:
+        return Probe(
+            model, self.plan.model_args, self.plan.pretrained, self.plan.size, self.survey, self.engine
         )
 
-        def teach(images: Tensor) -> Tensor:
-            side = (
-                preprocessing.size
-                if fixed_size
-                else round(images.shape[-1] * preprocessing.size / blueprint.size)
-            )
-            resized = functional.interpolate(normalize(images), side, mode="bilinear", antialias=True)
-            return fast(resized).index_select(1, columns).softmax(1)
-
-        return teach, taught
+    def _fit_teacher(self, name: str, split: Split, seed: int, checkpoints: Path) -> Trained:
+        """A model trained by rszoo teaches as it is. Any other is first fine-tuned on the same images."""
+        recipe, source = self.plan.recipe, resolve(name)
+        model = create_model(source, pretrained=True)
+        if (stored := describe(model)).trained_on:
+            next(Converter(stored.preprocessing).images(self.survey.scenes, [0]))  # the images must fit it
+            return Trained(model, stored, split.unseen_by(stored, self.survey))
+        note(f"Fine-tuning the teacher, {name}.")
+        shortened = {} if recipe.min_steps else {"epochs": min(recipe.epochs, 8)}
+        recipe = get_recipe(
+            "finetune", source, image_size=None if recipe.max_enlargement else self.plan.size, **shortened
+        )
+        plan = TrainingPlan.of(source, {}, recipe, self.survey)
+        return Trainer(plan, self.survey, self.engine).fit(split, seed, checkpoints)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rszoo.metrics.escaping import markdown
+from rszoo.reports.escaping import markdown
 from rszoo.weights.description import Description
 
 PLACEHOLDER = "rszoo.create_model(FOLDER)"  # `publish` puts the repository here

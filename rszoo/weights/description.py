@@ -24,6 +24,10 @@ class Preprocessing:
     def bands(self) -> int:
         return len(self.mean)
 
+    @property
+    def is_rgb(self) -> bool:
+        return (self.bands, self.dtype) == (3, "uint8")
+
     def normalize(self, images: Tensor) -> Tensor:
         """(B, C, H, W) in stored values, of any type, to float32 model input."""
         return self.normalizer(images.device)(images)

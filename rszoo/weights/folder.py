@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from rszoo.errors import RszooError
-from rszoo.files import atomic, read_json, write_json, write_text
+from rszoo.outputs.files import read_json, write_bytes, write_json, write_text
 from rszoo.weights.card import model_card
 from rszoo.weights.compact import compress, state_digest
 from rszoo.weights.description import Description, Preprocessing
@@ -62,8 +62,7 @@ def save_model(
         },
         "rszoo": own | dataclasses.asdict(description),
     }
-    with atomic(folder / WEIGHTS) as partial:
-        partial.write_bytes(safetensors.torch.save(compress(tensors, storage), {"format": "pt"}))
+    write_bytes(folder / WEIGHTS, safetensors.torch.save(compress(tensors, storage), {"format": "pt"}))
     write_text(folder / CARD, model_card(source["architecture"], description, facts))
     write_json(folder / CONFIG, config)
 

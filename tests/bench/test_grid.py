@@ -14,7 +14,7 @@ import rszoo
 from rszoo import RszooError
 from rszoo.bench import job
 from rszoo.bench.suites import LEAKY
-from rszoo.inference import optimizing
+from rszoo.runtime import optimizing
 from rszoo.training import features
 from tests.scenes import class_folders, texture, tiny_weights, write
 

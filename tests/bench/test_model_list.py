@@ -4,7 +4,7 @@ import pytest
 
 import rszoo
 from rszoo.bench import model_list
-from rszoo.files import read_json
+from rszoo.outputs.files import read_json
 
 COSTS = read_json(model_list.COSTS)
 

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from rszoo.bench.throughput import measure_speed
-from rszoo.inference import timing
+from rszoo.runtime import timing
 
 
 def test_rates_come_from_the_batch_and_latency_from_one_image(monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from benchmarks import gpu
-from benchmarks.speed import cases
+from benchmarks.speed.parts import cases
 from benchmarks.speed.table import speed_tables
 from rszoo.ops import dilated_forms
 

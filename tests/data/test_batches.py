@@ -3,14 +3,14 @@ import torch
 
 from rszoo.data import augment
 from rszoo.data.cache import ImageCache
-from rszoo.data.catalogue import open_scenes
-from rszoo.data.reading import Reader
+from rszoo.data.conversion import Converter
+from rszoo.data.sources import open_scenes
 from rszoo.weights.description import Preprocessing
 
 
 def test_images_past_the_memory_bound_come_back_the_same(tints, monkeypatch):
     monkeypatch.setenv("RSZOO_IMAGE_CACHE_MB", "1")
-    scenes, reader = open_scenes(tints), Reader(Preprocessing(160, (0.5,) * 3, (0.2,) * 3))
+    scenes, reader = open_scenes(tints), Converter(Preprocessing(160, (0.5,) * 3, (0.2,) * 3))
     indices, positions = np.arange(30)[::-1], np.random.default_rng(0).permutation(30)
     cache = ImageCache(scenes, indices, reader, torch.device("cpu"))
     assert 0 < cache._memory.nbytes <= 2**20 < 30 * 160 * 160 * 3

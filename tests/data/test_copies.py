@@ -8,10 +8,10 @@ from PIL import Image
 
 import rszoo
 from rszoo.data import fingerprints
-from rszoo.data.catalogue import open_scenes
 from rszoo.data.scenes import collect
+from rszoo.data.sources import open_scenes
 from rszoo.data.splits import make_split
-from rszoo.data.survey import survey
+from rszoo.data.survey import survey_scenes
 from tests.scenes import class_folders, encoded, texture, write
 
 
@@ -29,7 +29,7 @@ def test_check_finds_turned_resized_and_resaved_copies(tmp_path, cli):
     assert "train/red/original.png" in cli("check", tmp_path).out
 
     scenes = open_scenes(tmp_path)
-    split = make_split(scenes, survey(scenes), None, 0)
+    split = make_split(survey_scenes(scenes), None, 0)
     assert sorted(scenes.names[i] for i in split.left_out) == ["test/red/resaved.jpg", "test/red/small.png"]
     assert len(split.test) == 6
 
@@ -45,10 +45,10 @@ def test_the_search_finds_near_signs_among_many():
     rng = np.random.default_rng(0)
     bits = rng.integers(2, size=(3000, 256), dtype=np.uint8)
     noisy = bits[:200] ^ rng.permuted(np.tile(np.arange(256) < 20, (200, 1)), axis=1)
-    prints = np.zeros(3200, fingerprints.FINGERPRINT)
-    prints["exact"], prints["signs"] = np.arange(3200), np.packbits(np.vstack([bits, noisy]), axis=1)
-    stored = fingerprints.unpack(fingerprints.pack(prints[3000:]))
-    assert np.flatnonzero(fingerprints.has_copy_in(prints[:3000], stored)).tolist() == list(range(200))
+    found = np.zeros(3200, fingerprints.FINGERPRINT)
+    found["exact"], found["signs"] = np.arange(3200), np.packbits(np.vstack([bits, noisy]), axis=1)
+    stored = fingerprints.unpack(fingerprints.pack(found[3000:]))
+    assert np.flatnonzero(fingerprints.has_copy_in(found[:3000], stored)).tolist() == list(range(200))
 
 
 def in_memory(seeds, classes):
@@ -60,7 +60,7 @@ def in_memory(seeds, classes):
 def test_a_split_is_a_stratified_partition_that_keeps_copies_together(sizes, ratio, seed):
     classes = [str(label) for label, size in enumerate(sizes) for _ in range(size)]
     scenes = in_memory([0, *range(len(classes) - 1)], classes)  # the first two are one picture
-    split = make_split(scenes, survey(scenes), ratio, seed)
+    split = make_split(survey_scenes(scenes), ratio, seed)
     assert sorted([*split.train, *split.test]) == list(range(len(classes)))
     assert (0 in split.train) == (1 in split.train)
     counts = np.bincount(scenes.labels[split.train])
@@ -74,7 +74,7 @@ def test_a_split_depends_on_the_seed_and_not_on_file_names(tmp_path, tints):
 
     def name(data, seed):
         scenes = open_scenes(data)
-        return make_split(scenes, survey(scenes), 0.5, seed).name(survey(scenes))
+        return make_split(survey_scenes(scenes), 0.5, seed).name(survey_scenes(scenes))
 
     assert name(tints, 0) == name(tmp_path, 0) != name(tints, 1)
 

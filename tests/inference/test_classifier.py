@@ -8,7 +8,7 @@ from PIL import Image
 import rszoo
 from rszoo import RszooError
 from rszoo.inference import runner
-from rszoo.inference.optimized import Optimized
+from rszoo.runtime.optimized import Optimized
 from rszoo.weights.description import Preprocessing
 from tests.scenes import CLASSES, encoded, geotiff, tint_model, tinted, write
 

@@ -55,7 +55,7 @@ def test_a_batch_starts_before_the_last_is_waited_for(monkeypatch):
 )
 def test_a_job_is_tuned_as_far_as_it_repays(device, images, runtimes, monkeypatch):
     asked, runner = [], Runner(nn.Flatten(), AS_STORED, torch.device("cpu"), "float32")
-    monkeypatch.setattr("rszoo.inference.optimizing.optimize", lambda *a, runtime, **k: asked.append(runtime))
+    monkeypatch.setattr("rszoo.runtime.optimizing.optimize", lambda *a, runtime, **k: asked.append(runtime))
     runner.device, runner._seconds_each = torch.device(device), 1e-5
     for _ in range(2):
         runner._tune(torch.zeros(1, 1, 4, 4), images)

@@ -1,4 +1,4 @@
-"""What every registered network must do. The default run takes all of it for two of them."""
+"""What every registered network must do. The default run takes most of it for four of them."""
 
 from pathlib import Path
 
@@ -20,10 +20,19 @@ def over(*quick):
     return pytest.mark.parametrize("name", [pytest.param(name, marks=mark) for name, mark in marks.items()])
 
 
-two_networks = over("rdn_cbam", "lie_glnet")
+OWN = ("rszoo_fast", "rszoo_best")
+main_networks = over("rdn_cbam", "lie_glnet", *OWN)
 # One of each class; the rest differ from one of these in depth or in the gate.
 each_class = over(
-    "rdn_cbam", "lie_glnet", "poep_alexnet", "poep_resnet50", "resnet50_eam", "acnet", "alexnet", "googlenet"
+    "rdn_cbam",
+    "lie_glnet",
+    "poep_alexnet",
+    "poep_resnet50",
+    "resnet50_eam",
+    "acnet",
+    "alexnet",
+    "googlenet",
+    *OWN,
 )
 
 
@@ -72,7 +81,7 @@ def test_forward_backward_and_head(create):
         torch.testing.assert_close(model(x), features)
 
 
-@two_networks
+@main_networks
 @pytest.mark.parametrize(("bands", "size"), [(4, 224), (13, 64)])
 def test_sizes_and_bands(create, bands, size):
     model = create(in_chans=bands).eval()
@@ -82,7 +91,7 @@ def test_sizes_and_bands(create, bands, size):
     assert describe(model).preprocessing.bands == bands
 
 
-@over("rdn_cbam", "lie_glnet", "poep_alexnet", "googlenet")
+@over("rdn_cbam", "lie_glnet", "poep_alexnet", "googlenet", *OWN)
 def test_features_only(create):
     model = create(features_only=True).eval()
     with torch.no_grad():
@@ -93,7 +102,7 @@ def test_features_only(create):
     assert set(model.feature_info.module_name()) <= dict(model.model.named_modules()).keys()
 
 
-@over("lie_glnet", "poep_alexnet")
+@over("lie_glnet", "poep_alexnet", "rszoo_fast")
 def test_autocast(create):
     model, x = create().eval(), images()
     with torch.no_grad():
@@ -108,7 +117,7 @@ def test_autocast(create):
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
-@two_networks
+@main_networks
 def test_save_and_load(create, tmp_path):
     model, x = create(in_chans=4).eval(), images(bands=4)
     save_model(tmp_path, model, {}, Description(describe(model).preprocessing, tuple("abcde")), {})
@@ -119,13 +128,13 @@ def test_save_and_load(create, tmp_path):
     (tmp_path / "model.safetensors").unlink()  # half a gigabyte for VGG16, and pytest keeps old folders
 
 
-@two_networks
+@main_networks
 def test_torch_hub(name):
     model = torch.hub.load(str(Path(__file__).parents[2]), name, source="local", num_classes=CLASSES)
     assert (model.pretrained_cfg["architecture"], model.num_classes) == (name, CLASSES)
 
 
-@over()
+@over("rszoo_fast")
 def test_compiles_as_one_graph(name, create):
     torch.compiler.reset()
     model, x = create().eval(), images()

@@ -3,8 +3,8 @@ import torch
 from timm.models import densenet
 
 from rszoo import RszooError, ops
-from rszoo.inference.rewriting import simplify
 from rszoo.layers.dense import FusedDenseBlock
+from rszoo.runtime.rewriting import simplify
 from tests.ops.agreement import LAYOUTS, dense_weights, error, random_map
 
 

@@ -3,11 +3,9 @@ import pytest
 import shapely
 
 from rszoo import RszooError, pixels
-from rszoo.metrics.confusion import wilson_interval
-from rszoo.pixels.scoring import score
-from rszoo.raster.class_map import write_class_map
-from rszoo.raster.grid import Grid
-from rszoo.raster.reading import open_raster
+from rszoo.imagery.rasters import open_raster
+from rszoo.metrics.confusion import grouped_score, wilson_interval
+from rszoo.outputs.class_map import write_class_map
 from tests.geodata import square, write_raster, write_vectors
 
 
@@ -37,13 +35,13 @@ def test_classes_are_matched_by_name(scene, tmp_path):
         return pixels.assess(scene.class_map, labels)
 
     assert assess(["WATER", "Forest"])["oa"] == 1
-    with pytest.raises(RszooError, match="unknown class lake"):
+    with pytest.raises(RszooError, match="not know the class 'lake'"):
         assess(["lake", "forest"])
 
 
 def test_unclassified_is_an_error_and_nodata_is_left_out(scene, tmp_path):
-    with open_raster(scene.stack) as dataset:
-        grid = Grid.of(dataset)
+    with open_raster(scene.stack) as raster:
+        grid = raster.grid
     codes = (scene.truth + 1).astype(np.uint8)
     codes[:12], codes[12:24] = 0, 255
     write_class_map(tmp_path / "map.tif", grid, scene.classes, [(grid.windows(48)[0], codes)])
@@ -70,5 +68,5 @@ def test_a_stratified_sample_of_another_programs_map(cli, scene, tmp_path):
 def test_the_interval_counts_polygons_when_their_pixels_go_wrong_together():
     reference, predicted = np.zeros(1000, int), np.repeat([0, 1], [800, 200])
     for groups, independent in ((np.arange(1000), 1000), (np.arange(1000) // 100, 10)):
-        interval = score("ab", reference, predicted, groups)[1]["oa_interval"]
+        interval = grouped_score("ab", reference, predicted, groups)[1]["oa_interval"]
         assert interval == pytest.approx(wilson_interval(independent * 8 // 10, independent))

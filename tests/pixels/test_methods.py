@@ -10,7 +10,7 @@ from rszoo import RszooError
 from rszoo.optim import EDBD
 from rszoo.pixels import create_classifier, load_model
 from rszoo.pixels.methods import METHODS, screening
-from rszoo.pixels.methods.network import backward, forward, split_layers
+from rszoo.pixels.methods.perceptron import backward, forward, split_layers
 from rszoo.pixels.model import PixelModel
 
 QUICK = {"bpn": {"max_epochs": 8}, "bpn-edbd": {"max_epochs": 8}, "random-forest": {"trees": 5}}

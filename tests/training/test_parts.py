@@ -5,9 +5,9 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import rszoo
-from rszoo.training.blueprint import default_recipe
-from rszoo.training.freezing import early_layers
+from rszoo.training.descent.freezing import early_layers
 from rszoo.training.heads import fit_linear
+from rszoo.training.plan import default_recipe
 from rszoo.training.recipes import RECIPES
 
 

@@ -8,7 +8,7 @@ import torch
 
 import rszoo
 from rszoo.models.factory import saved_folder, scene_models
-from rszoo.training.blueprint import default_recipe
+from rszoo.training.plan import default_recipe
 from rszoo.weights.bundled import FOLDER
 from rszoo.weights.folder import CONFIG, read_section
 

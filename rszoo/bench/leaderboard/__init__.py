@@ -5,7 +5,7 @@ from typing import Any
 
 from rszoo.bench.leaderboard.ranking import find_records, rank
 from rszoo.bench.leaderboard.reported import reported_figures
-from rszoo.bench.leaderboard.writing import write_files
+from rszoo.reports.leaderboard.writing import write_files
 
 
 def leaderboard(results_dir: str | Path, out: str | Path | None = None) -> dict[str, Any]:

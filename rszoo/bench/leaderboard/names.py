@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from rszoo.bench.records import Record
-from rszoo.metrics.pages import plain
+from rszoo.reports.pages import plain
 
 
 def _traits(file: str, record: Record) -> dict[str, str]:

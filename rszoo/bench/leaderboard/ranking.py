@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from rszoo.bench.leaderboard.names import row_names
-from rszoo.bench.leaderboard.noise import compare
 from rszoo.bench.records import MODELS, Record, read_record
 from rszoo.errors import RszooError
+from rszoo.metrics.significance import compare
 
 OTHER_RESULTS = ("speed", "pixels", MODELS)  # folders whose JSON files have other formats
 GROUP_FIELDS = ("data", "data_fingerprint", "classes", "protocol", "train_ratio", "track")

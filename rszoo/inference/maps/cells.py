@@ -10,11 +10,11 @@ from rasterio.windows import Window
 
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
+from rszoo.imagery.windows import map_windows
 from rszoo.inference.maps.tiles import Tiles
 from rszoo.inference.maps.tiling import Tiling
 from rszoo.inference.runner import Runner
 from rszoo.progress import progress
-from rszoo.raster.reading import map_windows
 
 OpenTiles = Callable[[], contextlib.AbstractContextManager[Tiles]]
 _RUN = 16  # tiles of one row to a task
@@ -66,15 +66,15 @@ def classify_cells(
         map_windows(read, open_tiles, runs, threads) as results,
         progress("Classifying", tiling.down.tiles * tiling.across.tiles, "tiles") as advance,
     ):
-        answers = _answers((tile for _, some in results for tile in some), runner, classes)
-        for index, sums in enumerate(tiling.blend(rows(answers, advance))):
+        scored = _scored((tile for _, some in results for tile in some), runner, classes)
+        for index, sums in enumerate(tiling.blend(rows(scored, advance))):
             total = sums.sum(1)
             codes[index] = np.where(total > 0, sums.argmax(1) + 1, 0)
             percent[index] = np.round(100 * sums.max(1) / np.maximum(total, 1e-9))
     return Cells(codes, percent, whole, sum(counts))
 
 
-def _answers(
+def _scored(
     tiles: Iterator[tuple[np.ndarray | None, bool]], runner: Runner, classes: int
 ) -> Iterator[np.ndarray]:
     """For each tile, its probabilities, all zero if it is empty, and last whether it is whole."""

@@ -10,16 +10,17 @@ from rasterio.windows import Window
 
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
-from rszoo.files import refuse_overwriting
+from rszoo.imagery.grid import Grid
+from rszoo.imagery.rasters import BLOCK, open_raster, source_files
+from rszoo.imagery.windows import map_windows
 from rszoo.inference.classifier import Classifier
 from rszoo.inference.maps.cells import Cells, OpenTiles, classify_cells
 from rszoo.inference.maps.tiles import Tiles, choose_bands, open_tiles
 from rszoo.inference.maps.tiling import Tiling, natural_tile
-from rszoo.raster.class_map import nodata_code, preview_path, write_class_map
-from rszoo.raster.grid import Grid
-from rszoo.raster.polygons import require_geopackage, write_polygons
-from rszoo.raster.reading import BLOCK, map_windows, open_raster, source_files
-from rszoo.raster.writing import create_geotiff, require_geotiff
+from rszoo.outputs.class_map import map_file, nodata_code, write_class_map
+from rszoo.outputs.files import output_file
+from rszoo.outputs.geotiff import GEOTIFF, create_geotiff
+from rszoo.outputs.polygons import geopackage_file, write_polygons
 
 _NO_CONFIDENCE = 255
 
@@ -57,24 +58,18 @@ def map_raster(
     Raises:
         RszooError: The raster does not fit the model or holds no data, or an output is also an input.
     """
-    source, target = Path(raster).expanduser(), Path(out).expanduser()
-    vectors = None if polygons is None else Path(polygons).expanduser()
-    require_geotiff(target)
-    with open_raster(source) as dataset:
-        inputs = source_files(source)
-        for written in filter(None, (target, confidence_path(target), preview_path(target), vectors)):
-            refuse_overwriting(written, *inputs)
-            if written.is_dir():
-                raise RszooError(f"{written} is a folder. Give the name of a file.")
-        if vectors:
-            require_geopackage(vectors)
-        engine = Engine.start(device)
-        classifier = Classifier(model, bands=bands, scale=scale, device=engine.device, precision=precision)
-        names, grid = classifier.class_names, Grid.of(dataset)
-        numbers = choose_bands(dataset, classifier.reader, str(raster))
+    source = Path(raster).expanduser()
+    inputs = source_files(source)
+    target, vectors = map_file(out, *inputs), geopackage_file(polygons, *inputs) if polygons else None
+    output_file(confidence_path(target), GEOTIFF, *inputs)
+    engine = Engine.start(device)
+    classifier = Classifier(model, bands=bands, scale=scale, device=engine.device, precision=precision)
+    with open_raster(source) as opened:
+        names, grid = classifier.class_names, opened.grid
+        numbers = choose_bands(opened, classifier.converter, str(raster))
         # Strips span the raster, so threads would each decode the same ones.
-        threads = 1 if dataset.block_shapes[0][1] == dataset.width and dataset.compression else None
-    opener = functools.partial(open_tiles, source, numbers, classifier.reader)
+        threads = 1 if opened.in_strips and opened.dataset.compression else None
+    opener = functools.partial(open_tiles, source, numbers, classifier.converter)
     with opener() as tiles:
         tiles.check()
     sides = natural_tile(grid, classifier.description, str(raster)) if tile is None else (tile, tile)

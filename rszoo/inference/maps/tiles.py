@@ -9,28 +9,29 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
-from rszoo.data import reading as scenes
-from rszoo.data.images import raster_picture
-from rszoo.raster.reading import Reader, caching_rows, data_bands, open_reader, sample_windows
+from rszoo.data.conversion import Converter
+from rszoo.imagery.image import Imagery
+from rszoo.imagery.rasters import Raster, open_for_one_pass
 
 _SPECKS = 0.05  # of a tile. So few missing pixels stay zero, as `predict` reads them.
 
 
-def choose_bands(dataset: Any, reader: scenes.Reader, name: str) -> list[int]:
+def choose_bands(raster: Raster, converter: Converter, name: str) -> list[int]:
     """The numbers of the bands to read."""
+    dataset = raster.dataset
     names = dataset.descriptions if all(dataset.descriptions) else None
-    every = list(dataset.indexes) if dataset.count == reader.preprocessing.bands else data_bands(dataset)
-    return reader.selection(dataset.count, names, name) or every
+    every = list(dataset.indexes) if dataset.count == converter.preprocessing.bands else raster.bands
+    return converter.selection(dataset.count, names, name) or every
 
 
 class Tiles:
     """One thread's view of the raster."""
 
-    def __init__(self, raster: Reader, reader: scenes.Reader, name: str) -> None:
+    def __init__(self, raster: Raster, converter: Converter, name: str) -> None:
         self.raster, self.name, self.nodata = raster, name, raster.dataset.nodata
         # The bands are chosen as they are read.
-        self.reader = replace(
-            reader, bands=None, preprocessing=replace(reader.preprocessing, band_names=None)
+        self.converter = replace(
+            converter, bands=None, preprocessing=replace(converter.preprocessing, band_names=None)
         )
         self.height, self.width = raster.dataset.shape
 
@@ -40,12 +41,10 @@ class Tiles:
 
     def check(self) -> None:
         """Raise if a sample of the raster does not fit the model."""
-        sample = np.hstack(
-            [np.multiply(*self._read(window)) for window in sample_windows(self.raster.dataset)]
-        )
-        pixels = self.reader.at_full_size(self._picture(sample), self.name)
+        sample = np.hstack([_zeroed(*self._read(window)) for window in self.raster.sample_windows()])
+        pixels = self.converter.at_full_size(self._scene(sample), self.name)
         if pixels.dtype != np.uint8:
-            self.reader.refuse_darker(1000, pixels.max(), self.name)
+            self.converter.refuse_darker(1000, pixels.max(), self.name)
 
     def tile(self, row: int, column: int, height: int, width: int) -> tuple[np.ndarray | None, bool]:
         """The model's input, None if the tile has no data, and whether all its pixels have data.
@@ -58,15 +57,15 @@ class Tiles:
         whole, full_size = bool(valid.all()), valid.shape == (height, width)
         if not (full_size and (whole or self._only_a_colour(stored, valid))):
             if full_size and valid.mean() >= 1 - _SPECKS:
-                stored = stored * valid
+                stored = _zeroed(stored, valid)
             else:
                 top, left = _inwards(valid.any(1), row, height), _inwards(valid.any(0), column, width)
                 if (top, left) != (row, column):
                     stored, valid = self._read(self._clipped(top, left, height, width))
                 stored = _completed(stored, valid, height, width)
-        image = self.reader(self._picture(stored), self.name)
+        image = self.converter(self._scene(stored), self.name)
         if image.dtype != np.uint8:
-            self.reader.refuse_fill(image, self.name)
+            self.converter.refuse_fill(image, self.name)
         return image, whole
 
     def _only_a_colour(self, stored: np.ndarray, valid: np.ndarray) -> bool:
@@ -78,17 +77,18 @@ class Tiles:
         top, left = max(row, 0), max(column, 0)
         return Window(left, top, min(column + width, self.width) - left, min(row + height, self.height) - top)
 
-    def _picture(self, stored: np.ndarray) -> Any:
-        return replace(raster_picture(self.raster.dataset, stored, self.name), alpha=False)
+    def _scene(self, stored: np.ndarray) -> Imagery:
+        window = replace(self.raster.template, pixels=stored.transpose(1, 2, 0))
+        return replace(window.as_scene(self.name), alpha=False)
 
     def _read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        stored, mask = self.raster.stored(window)
-        valid = np.ones(stored.shape[1:], bool) if mask is None else mask
-        present = None if self.nodata is None else stored != self.nodata
-        if stored.dtype.kind == "f":
-            present = np.isfinite(stored) & (True if present is None else present)
-            stored[~present] = 0
-        return stored, valid if present is None else valid & present.any(0)
+        """(bands, rows, columns) as stored, and which pixels have data."""
+        imagery = self.raster.read(window)
+        return imagery.pixels.transpose(2, 0, 1), imagery.valid()
+
+
+def _zeroed(stored: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    return np.where(valid, stored, 0)
 
 
 def _inwards(has_data: Any, start: int, side: int) -> int:
@@ -114,7 +114,7 @@ def _completed(stored: np.ndarray, valid: np.ndarray, height: int, width: int) -
 
 
 @contextlib.contextmanager
-def open_tiles(path: str | Path, bands: list[int], reader: scenes.Reader, rows: int = 0) -> Iterator[Tiles]:
+def open_tiles(path: str | Path, bands: list[int], converter: Converter, rows: int = 0) -> Iterator[Tiles]:
     """`rows` is the height of the tiles that will be read."""
-    with open_reader(path, bands) as raster, caching_rows(raster.dataset, rows):
-        yield Tiles(raster, reader, str(path))
+    with open_for_one_pass(path, bands) as raster, raster.caching_rows(rows):
+        yield Tiles(raster, converter, str(path))

@@ -1,4 +1,4 @@
-"""Where the tiles lie, and how overlapping ones share their say."""
+"""Tile positions, and averaging where tiles overlap."""
 
 import collections
 from collections.abc import Iterable, Iterator
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rszoo.errors import RszooError
+from rszoo.imagery.grid import Grid
 from rszoo.progress import note
-from rszoo.raster.grid import Grid
 from rszoo.weights.description import Description
 
 MIN_TILE, MAX_TILE, MAX_OVERLAP, MAX_CELLS = 8, 4096, 0.9, 10**8

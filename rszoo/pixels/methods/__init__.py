@@ -8,21 +8,21 @@ from rszoo.errors import RszooError, unknown
 from rszoo.pixels.methods.base import PixelClassifier
 from rszoo.pixels.methods.classical import MaxLikelihood, MinDistance, Parallelepiped
 from rszoo.pixels.methods.forest import RandomForest
-from rszoo.pixels.methods.network import Network
-from rszoo.pixels.methods.paper import PaperNetwork
+from rszoo.pixels.methods.paper import PaperPerceptron
+from rszoo.pixels.methods.perceptron import Perceptron
 
 _Preset = tuple[type[PixelClassifier], dict[str, Any]]
 
 METHODS: dict[str, dict[str, _Preset]] = {
     "bpn-edbd": {
-        "default": (Network, {}),
-        "paper": (PaperNetwork, {}),
-        "paper-converged": (PaperNetwork, {"target_mse": 0.0}),
+        "default": (Perceptron, {}),
+        "paper": (PaperPerceptron, {}),
+        "paper-converged": (PaperPerceptron, {"target_mse": 0.0}),
     },
     "bpn": {
-        "default": (Network, {"edbd": False, "lr": 1.0}),
-        "paper": (PaperNetwork, {"edbd": False}),
-        "paper-converged": (PaperNetwork, {"edbd": False, "target_mse": 0.0}),
+        "default": (Perceptron, {"edbd": False, "lr": 1.0}),
+        "paper": (PaperPerceptron, {"edbd": False}),
+        "paper-converged": (PaperPerceptron, {"edbd": False, "target_mse": 0.0}),
     },
     "max-likelihood": {"default": (MaxLikelihood, {})},
     "min-distance": {"default": (MinDistance, {})},

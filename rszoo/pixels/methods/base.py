@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rszoo.errors import RszooError, unknown
+from rszoo.labels.names import MAX_CLASSES
 from rszoo.metrics.confusion import UNCLASSIFIED
 
-MAX_CLASSES = 254  # what a byte holds, beside unclassified and nodata
 Arrays = dict[str, Any]
 
 

@@ -47,7 +47,7 @@ class RandomForest(PixelClassifier):
 
 def _build_trees(arrays: Arrays, bands: int) -> list[tuple[Any, np.ndarray]]:
     """Each tree as scikit-learn's compiled walker, with the class shares of its nodes."""
-    from sklearn.tree._tree import NODE_DTYPE, Tree
+    from sklearn.tree._tree import NODE_DTYPE, Tree  # only a pickle makes one in public
 
     trees = []
     for end, size in zip(arrays["sizes"].cumsum(), arrays["sizes"], strict=True):

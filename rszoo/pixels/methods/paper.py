@@ -9,14 +9,14 @@ import numpy as np
 
 from rszoo.optim.rule import Rule
 from rszoo.pixels.methods.base import Arrays, PixelClassifier, with_ones
-from rszoo.pixels.methods.network import Plateau, backward, fixed_rule, forward, sigmoid_, split_layers
+from rszoo.pixels.methods.perceptron import Plateau, backward, fixed_rule, forward, sigmoid_, split_layers
 from rszoo.progress import progress
 
 LOW, HIGH = 0.1, 0.9  # inputs and class codes keep clear of the sigmoid's flat ends
 
 
 @dataclasses.dataclass
-class PaperNetwork(PixelClassifier):
+class PaperPerceptron(PixelClassifier):
     """Sigmoid units, one output on which the classes are evenly spaced, and an update after every sample.
 
     Training stops once the mean squared error is under `target_mse`, or has not fallen by a hundredth in

@@ -2,21 +2,7 @@ import itertools
 
 import pytest
 
-from rszoo.bench.records import Record, Run, write_record
-from tests.metrics.conftest import browser, open_page  # noqa: F401  (fixtures)
-
-
-@pytest.fixture
-def runs():
-    """Runs with the given accuracies, on splits s0, s1, ... unless `splits` names them."""
-
-    def make(oas, splits=None, **changes):
-        splits = splits or [f"s{index}" for index in range(len(oas))]
-        fields = {"kappa": None, "train_images": 1680, "test_images": 420, "seconds": 1} | changes
-        pairs = enumerate(zip(oas, splits, strict=True))
-        return [Run(seed=seed, split=split, oa=oa, **fields) for seed, (oa, split) in pairs]
-
-    return make
+from rszoo.bench.records import Record, write_record
 
 
 @pytest.fixture

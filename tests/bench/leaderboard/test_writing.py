@@ -10,7 +10,7 @@ import pytest
 
 import rszoo
 from rszoo import RszooError
-from rszoo.bench.leaderboard.plots import frontier
+from rszoo.reports.leaderboard.plots import frontier
 
 AWKWARD = ["=1+1", "<script>window.ran=1</script>", "a_b&c", "[x]|100% \\ #{$"]
 

@@ -13,7 +13,7 @@ from rasterio.enums import ColorInterp
 import rszoo
 from rszoo import RszooError
 from rszoo.inference.maps import mapping
-from rszoo.raster.class_map import read_class_names
+from rszoo.outputs.class_map import read_class_names
 from rszoo.weights.description import Preprocessing
 from tests.geodata import LEFT, TOP, TRANSFORM, read_raster, write_raster
 from tests.processes import torchrun

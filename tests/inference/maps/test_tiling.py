@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from rasterio.crs import CRS
 
 from rszoo import RszooError
+from rszoo.imagery.grid import Grid
 from rszoo.inference.maps.tiling import Tiling, natural_tile
-from rszoo.raster.grid import Grid
 from rszoo.weights.description import Description, Preprocessing
 
 UCM = Description(Preprocessing(144, (0,), (1,)), scene_pixels=256, scene_metres=78.03)

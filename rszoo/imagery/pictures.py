@@ -1,0 +1,171 @@
+"""Reading one scene whole. Pictures go through Pillow; rasters that it would damage go through GDAL."""
+
+import contextlib
+import io
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
+
+from rszoo.errors import RszooError
+from rszoo.imagery.files import image_files
+from rszoo.imagery.image import Imagery
+
+MAX_SIDE = 8192  # of a square image of up to four bands; other shapes may hold as many values
+MAX_FILE_BYTES = 2**31
+Source = str | Image.Image | np.ndarray  # a path, or an image in memory
+
+_TOO_LARGE = "Use `rszoo map`, or cut it into tiles."
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_JPEG_2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
+_PNG = b"\x89PNG"
+_PNG_BIT_DEPTH = slice(24, 25)
+
+
+def read_file(path: Path) -> bytes:
+    """An image file's bytes, unless they are too many to be one scene."""
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise RszooError(f"{path} is over the limit of 2 GiB for one scene. {_TOO_LARGE}")
+    return path.read_bytes()
+
+
+def read_scene(source: Source | bytes, name: str) -> Imagery:
+    """The whole of a file, of a file's bytes, of a Pillow image or of an array, as a scene model sees it.
+
+    Raises:
+        RszooError: The file is damaged, is no image, or is too large. The message begins with `name`.
+    """
+    if isinstance(source, np.ndarray):
+        return _from_array(source, name)
+    try:
+        if isinstance(source, Image.Image):
+            return _from_pillow(source, name)
+        return _decode(source if isinstance(source, bytes) else read_file(Path(source)), name)
+    except OSError as error:
+        raise RszooError(f"{name} cannot be read: {error.strerror or error}.") from error
+
+
+def _decode(content: bytes, name: str) -> Imagery:
+    if not content:
+        raise RszooError(f"{name} is empty.")
+    try:
+        driver = _gdal_driver(content)
+        return _read_raster(content, name, driver) if driver else _read_picture(content, name)
+    except RszooError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise RszooError(
+            f"{name} is past the limit for one scene, {MAX_SIDE}×{MAX_SIDE}. {_TOO_LARGE}"
+        ) from error
+    except Image.UnidentifiedImageError as error:
+        raise RszooError(f"{name} is not an image.") from error
+    except Exception as error:  # decoders raise a dozen types on damaged files
+        raise RszooError(f"{name} cannot be read: {str(error.__cause__ or error).rstrip('.')}.") from error
+
+
+def _gdal_driver(content: bytes) -> str | None:
+    """Pillow cuts deep images to 8 bits and drops extra bands, without a word."""
+    if content.startswith(_JPEG_2000):
+        return "JP2OpenJPEG"
+    if content.startswith(_PNG):
+        return "PNG" if content[_PNG_BIT_DEPTH] == b"\x10" else None
+    if content.startswith(_TIFF) and not _is_plain_tiff(content):
+        return "GTiff"
+    return None
+
+
+def _is_plain_tiff(content: bytes) -> bool:
+    header = 16 if b"+" in content[2:4] else 8
+    tags, file = TiffImagePlugin.ImageFileDirectory_v2(content[:header]), io.BytesIO(content)
+    file.seek(tags.next)
+    tags.load(file)
+    bits, bands, colours, sample_format = (tags.get(tag) for tag in (258, 277, 262, 339))
+    palette_or_cmyk, gdal_tags = colours in (3, 5), 42112 in tags or 42113 in tags
+    plain = (bands or 1) == (3 if colours in (2, 6) else 1) and not gdal_tags
+    return max(bits or (1,)) <= 8 and max(sample_format or (1,)) == 1 and (palette_or_cmyk or plain)
+
+
+def _check_size(name: str, width: int, height: int, bands: int) -> None:
+    if width * height * max(bands, 4) > 4 * MAX_SIDE**2:
+        raise RszooError(
+            f"{name} is {width}×{height} with {bands} bands, and the limit for one scene is "
+            f"{MAX_SIDE}×{MAX_SIDE} with 4. {_TOO_LARGE}"
+        )
+
+
+def _read_picture(content: bytes, name: str) -> Imagery:
+    with Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")) as image:
+        picture = _from_pillow(image, name)
+    return replace(picture, place=lambda: _tiff_grid(content)) if content.startswith(_TIFF) else picture
+
+
+@contextlib.contextmanager
+def _as_raster(content: bytes, driver: str, name: str = "") -> Iterator[Any]:
+    import rasterio
+
+    from rszoo.imagery.rasters import Raster
+
+    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning, module="rasterio")
+    with rasterio.MemoryFile(content) as file, file.open(driver=driver) as dataset:
+        yield Raster(dataset, dataset.indexes, name)
+
+
+def _read_raster(content: bytes, name: str, driver: str) -> Imagery:
+    with _as_raster(content, driver, name) as raster:
+        _check_size(name, raster.dataset.width, raster.dataset.height, raster.dataset.count)
+        return raster.read().as_scene(name)
+
+
+def _tiff_grid(content: bytes) -> Any:
+    with contextlib.suppress(OSError), _as_raster(content, "GTiff") as raster:  # some only Pillow reads
+        return raster.grid
+    return None
+
+
+def _from_array(array: np.ndarray, name: str) -> Imagery:
+    """(height, width), or with bands on the first or last axis, whichever is shorter."""
+    if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uifc":
+        raise RszooError(
+            f"{name} must be numbers shaped (height, width, bands), not {array.dtype} {array.shape}."
+        )
+    pixels = np.atleast_3d(np.ma.filled(array, 0))
+    pixels = pixels.transpose(1, 2, 0) if pixels.shape[0] < pixels.shape[2] else pixels
+    _check_size(name, pixels.shape[1], pixels.shape[0], pixels.shape[2])
+    return Imagery(pixels, alpha=pixels.shape[2] == 4 and pixels.dtype == np.uint8, from_gdal=True).as_scene(
+        name
+    )
+
+
+def _from_pillow(image: Image.Image, name: str) -> Imagery:
+    """What `image` shows. It is left as it was."""
+    _check_size(name, *image.size, len(image.getbands()))
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # deeper than 8 bits
+        return _from_array(np.asarray(image), name)
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    return Imagery(np.asarray(image if image.mode == mode else image.convert(mode)), alpha=mode == "RGBA")
+
+
+def each_source(given: Any) -> Iterator[Source]:
+    """One input, a batch, or any iterable of them, with folders and patterns opened."""
+    if isinstance(given, str | os.PathLike):
+        yield from image_files(os.fspath(given))
+    elif hasattr(given, "detach"):  # a tensor, known without importing torch
+        yield from each_source(given.detach().cpu().numpy())
+    elif isinstance(given, Image.Image) or (_holds_numbers(given) and given.ndim < 4):
+        yield given
+    elif isinstance(given, Iterable) and not isinstance(given, bytes | dict) and not hasattr(given, "read"):
+        for item in given:
+            yield from each_source(item)
+    else:
+        raise RszooError(f"Expected a path, a Pillow image or an array, not {type(given).__name__}.")
+
+
+def _holds_numbers(given: Any) -> bool:
+    return isinstance(given, np.ndarray) and given.dtype.kind not in "OU"

@@ -1,0 +1,1 @@
+"""Landsat products and loose band files, and stacking them."""

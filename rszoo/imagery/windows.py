@@ -1,0 +1,43 @@
+"""Working through a raster window by window, on all cores."""
+
+import contextlib
+import queue
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from rasterio.windows import Window
+from threadpoolctl import threadpool_limits
+
+from rszoo.threads import cores, in_order_from
+
+_Result = TypeVar("_Result")
+_Source = TypeVar("_Source")
+
+
+@contextlib.contextmanager
+def map_windows(
+    work: Callable[[_Source, Window], _Result],
+    open_source: Callable[[], contextlib.AbstractContextManager[_Source]],
+    windows: Sequence[Window],
+    threads: int | None = None,
+) -> Iterator[Iterator[tuple[Window, _Result]]]:
+    """Run `work` on each window on all cores, and give the results in order, with few held at a time.
+
+    An open raster serves one thread at a time, so `open_source` is called once for each.
+    """
+    count = max(min(threads or cores(), len(windows)), 1)
+    sources: queue.SimpleQueue[_Source] = queue.SimpleQueue()
+
+    def run(window: Window) -> tuple[Window, _Result]:
+        source = sources.get()
+        try:
+            return window, work(source, window)
+        finally:
+            sources.put(source)
+
+    with contextlib.ExitStack() as stack:
+        for _ in range(count):
+            sources.put(stack.enter_context(open_source()))
+        stack.enter_context(threadpool_limits(1, "blas"))  # BLAS threads would fight ours for the same cores
+        yield in_order_from(stack.enter_context(ThreadPoolExecutor(count)), run, windows, 4 * count)

@@ -1,0 +1,1 @@
+"""Class names; labels from tables, vectors and rasters; and splitting by group."""

@@ -1,0 +1,167 @@
+"""Polygons, points or a label raster, laid on a raster's grid window by window."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+from rasterio.enums import MaskFlags
+from rasterio.windows import Window
+
+from rszoo.errors import RszooError, first_few, unknown
+from rszoo.imagery.grid import Grid
+from rszoo.imagery.rasters import BLOCK, open_on_grid, open_raster
+from rszoo.labels.names import MAX_CLASSES, as_name, in_order, positions
+from rszoo.labels.vectors import burn, read_vectors, vector_layers
+from rszoo.outputs.class_map import read_class_names
+from rszoo.progress import note
+
+_NO_CLASS = {"na", "nodata", "no data", "unclassified", "unlabeled", "unlabelled", "background"}
+
+
+class Patch(NamedTuple):
+    """The labelled pixels of one window."""
+
+    window: Window
+    where: np.ndarray  # flat positions in the window
+    codes: np.ndarray  # keys of the labels' `names`
+    groups: np.ndarray  # the polygon, point or block that each belongs to
+
+    def cells(self, grid: Grid) -> np.ndarray:
+        """Flat positions in the whole grid."""
+        rows, columns = np.divmod(self.where, self.window.width)
+        return (rows + self.window.row_off) * grid.width + columns + self.window.col_off
+
+
+class Labels:
+    """Iterate over it for patches; `names` is complete once that is done."""
+
+    names: dict[int, str]
+    unit: str  # what a group is
+
+    def __init__(self, path: Path, grid: Grid) -> None:
+        self.path, self.grid = path, grid
+
+    def _patches(self) -> Iterator[Patch]:
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[Patch]:
+        empty = True
+        for patch in self._patches():
+            if len(patch.where):
+                empty = False
+                yield patch
+        if empty:
+            raise RszooError(
+                f"{self.path} labels no pixel: it lies outside the raster, or is empty there. Check its CRS."
+            )
+
+
+def open_labels(path: str | Path, grid: Grid, field: str | None = None, layer: str | None = None) -> Labels:
+    if vector_layers(Path(path)):
+        return _VectorLabels(Path(path), grid, field, layer)
+    if field or layer:
+        raise RszooError(f"{path} holds no polygons or points, so it takes no --field or --layer.")
+    return _RasterLabels(Path(path), grid)
+
+
+class _VectorLabels(Labels):
+    def __init__(self, path: Path, grid: Grid, field: str | None, layer: str | None) -> None:
+        super().__init__(path, grid)
+        self._shapes, fields = read_vectors(path, grid.crs, layer)
+        field = _class_field(path, fields, field)
+        values = [as_name(value) for value in fields[field]]
+        if "" in values:
+            raise RszooError(
+                f"{path}: feature {values.index('') + 1} has no {field!r}. Fill it in, or delete it."
+            )
+        names = in_order(values)
+        if len(names) > MAX_CLASSES:
+            raise RszooError(
+                f"{path}: {field!r} has over {MAX_CLASSES} values. Choose the class with --field."
+            )
+        self.names, self._codes = dict(enumerate(names)), positions(values, names)
+        self.unit = "polygons" if shapely.get_dimensions(self._shapes).max() else "points"
+
+    def _patches(self) -> Iterator[Patch]:
+        tree, used, disputed = shapely.STRtree(self._shapes), np.zeros(len(self._shapes), bool), 0
+        for window in self.grid.windows(BLOCK):
+            part = self.grid.part(window)
+            near = np.sort(tree.query(shapely.box(*part.bounds)))
+            if not len(near):
+                continue
+            # Burnt in both orders of class, a pixel comes out differently only where two classes claim it.
+            near = near[np.argsort(self._codes[near], kind="stable")]
+            top, bottom = (burn(self._shapes[order], order, part).ravel() for order in (near, near[::-1]))
+            where = np.flatnonzero(top >= 0)
+            top, bottom = top[where], bottom[where]
+            used[top] = used[bottom] = True
+            agreed = self._codes[top] == self._codes[bottom]
+            disputed += int((~agreed).sum())
+            yield Patch(window, where[agreed], self._codes[top[agreed]], top[agreed])
+        if disputed:
+            note(f"{disputed:,} pixels have two different classes in {self.path.name}, and are left out.")
+        if used.any() and not used.all():
+            note(f"{(~used).sum():,} of {len(used):,} {self.unit} are outside the raster, or hold no pixel.")
+
+
+def _class_field(path: Path, fields: dict[str, Any], wanted: str | None) -> str:
+    if wanted is not None:
+        matches = [name for name in fields if name.casefold() == wanted.casefold()]
+        if not matches:
+            raise unknown("field", wanted, fields)
+        return wanted if wanted in matches else matches[0]
+    candidates = [
+        name
+        for name, values in fields.items()
+        if name.casefold() not in ("id", "fid", "objectid")
+        and any(map(as_name, values))
+        and (values.dtype.kind in "Oiub" or (values.dtype.kind == "f" and not np.nansum(values % 1)))
+    ]
+    if len(candidates) != 1:
+        choices = first_few(candidates or fields, 20) or "it has no fields"
+        raise RszooError(f"Name the class field of {path} with --field: {choices}.")
+    return candidates[0]
+
+
+class _RasterLabels(Labels):
+    unit = "blocks"
+
+    def __init__(self, path: Path, grid: Grid) -> None:
+        super().__init__(path, grid)
+        with open_raster(path) as raster:
+            dataset, own = raster.dataset, raster.grid
+            if dataset.count != 1:
+                raise RszooError(f"{path} has {dataset.count} bands, but a label raster has one.")
+            self._given = read_class_names(dataset)
+            self._blank = [code for code, name in self._given.items() if name.casefold() in _NO_CLASS]
+            self._zero_is_blank = MaskFlags.all_valid in dataset.mask_flag_enums[0] and 0 not in self._given
+        covered = grid.window_of(own.bounds_in(grid.crs)) if own.crs and grid.crs else None
+        # Wide enough to part neighbours, and enough of them to split.
+        shorter = min((covered or grid).width, (covered or grid).height)
+        self._side = int(np.clip(shorter // 8, 2, 128))
+        self.names = {}
+
+    def _patches(self) -> Iterator[Patch]:
+        zeros = 0
+        with open_on_grid(self.path, self.grid) as raster:
+            for window in self.grid.windows(BLOCK):
+                values = raster.read(window).floats().ravel()
+                if self._zero_is_blank:
+                    zeros += int((values == 0).sum())
+                    values[values == 0] = np.nan
+                where = np.flatnonzero(np.isfinite(values) & ~np.isin(values, self._blank))
+                found = np.unique(values[where])
+                if (found % 1).any() or len({*self.names, *found.tolist()}) > MAX_CLASSES:
+                    raise RszooError(
+                        f"{self.path} is not a label raster of up to {MAX_CLASSES} whole numbers."
+                    )
+                self.names |= {code: self._given.get(code, str(code)) for code in found.astype(int).tolist()}
+                patch = Patch(window, where, values[where].astype(np.int64), where)
+                rows, columns = np.divmod(patch.cells(self.grid), self.grid.width)
+                yield patch._replace(groups=rows // self._side * self.grid.width + columns // self._side)
+        if zeros:
+            note(
+                f"{self.path.name} has no nodata value, so 0 is taken as unlabelled. Set one to keep class 0."
+            )

@@ -1,0 +1,65 @@
+"""Reading polygons and points, in a raster's CRS."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyogrio
+import shapely
+from rasterio.crs import CRS
+from rasterio.features import rasterize
+
+from rszoo.errors import RszooError, first_few, unknown
+from rszoo.imagery.grid import Grid, reproject_points
+
+_ONLY_VECTORS = (".shp", ".geojson", ".json", ".kml")  # a GeoPackage may hold a raster
+
+
+def vector_layers(path: Path) -> list[str]:
+    """The layers that have geometry; none for a raster, or any other file."""
+    if not path.exists():
+        raise RszooError(f"{path} does not exist.")
+    if "!" in str(path.absolute()) and path.suffix.lower() in (".gpkg", *_ONLY_VECTORS):
+        raise RszooError(f"{path.absolute()} cannot be read: pyogrio cuts a path at '!'. Rename or move it.")
+    try:
+        return [name for name, geometry in pyogrio.list_layers(path.absolute()) if geometry]
+    except pyogrio.errors.DataSourceError as error:
+        if path.suffix.lower() in _ONLY_VECTORS:
+            raise RszooError(f"{path} cannot be read: {error}") from error
+        return []
+
+
+def read_vectors(path: Path, crs: CRS | None, layer: str | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+    """The shapely geometries of the features that have one, and their values by field."""
+    layers = vector_layers(path)
+    if not layers:
+        raise RszooError(f"{path} holds no polygons or points.")
+    if layer is None and len(layers) > 1:
+        raise RszooError(f"{path} has several layers: {first_few(layers, 12)}. Choose one with --layer.")
+    if layer is not None and layer not in layers:
+        raise unknown("layer", layer, layers)
+    meta, _, wkb, columns = pyogrio.raw.read(path.absolute(), layer=layer or layers[0], force_2d=True)
+    if not meta["crs"] or meta["crs"].startswith(("LOCAL_CS", "ENGCRS")):
+        raise RszooError(
+            f"{path} has no CRS. Assign one in a GIS; a shapefile needs its .prj file beside it."
+        )
+    if not crs:
+        raise RszooError(f"The raster has no CRS, so {path} cannot be placed on it.")
+    geometries = shapely.from_wkb(wkb, on_invalid="fix")
+    present = ~(shapely.is_missing(geometries) | shapely.is_empty(geometries))
+    if not present.any():
+        raise RszooError(f"{path} holds no polygons or points.")
+    source = CRS.from_user_input(meta["crs"])
+    try:
+        placed = shapely.transform(
+            geometries[present], lambda points: np.column_stack(reproject_points(source, crs, *points.T))
+        )
+    except RszooError as error:
+        raise RszooError(f"{path}: {error}") from error
+    return placed, {name: column[present] for name, column in zip(meta["fields"], columns, strict=True)}
+
+
+def burn(geometries: np.ndarray, values: np.ndarray, grid: Grid) -> np.ndarray:
+    """Each geometry's value in the pixels whose centres it holds, the last on top, and -1 elsewhere."""
+    shapes = zip(geometries, values.tolist(), strict=True)
+    return rasterize(shapes, (grid.height, grid.width), fill=-1, transform=grid.transform, dtype="int32")

@@ -1,0 +1,92 @@
+"""Writing rows as they arrive: CSV, JSON Lines or Parquet."""
+
+import csv
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from rszoo.outputs.files import atomic
+
+Row = dict[str, Any]  # every row has the same keys; a value is text, a number or a vector
+ROW_FORMATS = (".csv", ".jsonl", ".parquet")
+_ROW_GROUP = 1024
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def write_rows(path: Path, rows: Iterable[Row]) -> None:
+    """The file appears only once it is whole."""
+    with atomic(path) as partial:
+        if path.suffix.lower() == ".parquet":
+            _write_parquet(partial, iter(rows))
+            return
+        with partial.open("w", encoding="utf-8", newline="") as file:
+            print_rows(file, rows, path.suffix.lower()[1:])
+
+
+def print_rows(file: TextIO, rows: Iterable[Row], kind: str) -> None:
+    """As ``csv``, where a vector takes a column for each number, or as ``jsonl``."""
+    if kind == "jsonl":
+        file.writelines(json.dumps(row, ensure_ascii=False, default=numbers) + "\n" for row in rows)
+        return
+    rows = iter(rows)
+    if (first := next(rows, None)) is None:
+        return
+    header = [
+        name
+        for key, value in first.items()
+        for name in ([f"{key}_{i}" for i in range(len(value))] if isinstance(value, np.ndarray) else [key])
+    ]
+    cells = (
+        [
+            cell
+            for value in row.values()
+            for cell in (numbers(value) if isinstance(value, np.ndarray) else [value])
+        ]
+        for row in itertools.chain([first], rows)
+    )
+    print_csv(file, header, cells, end="\n")
+
+
+def numbers(vector: np.ndarray) -> list[float]:
+    """Rounded, since a float32 written as a float64 has ten digits of noise."""
+    return vector.astype(np.float64).round(7).tolist()
+
+
+def _write_parquet(path: Path, rows: Iterator[Row]) -> None:
+    import pyarrow.parquet
+
+    groups = map(pyarrow.Table.from_pylist, iter(lambda: list(itertools.islice(rows, _ROW_GROUP)), []))
+    first = next(groups)
+    with pyarrow.parquet.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
+        for group in itertools.chain([first], groups):
+            writer.write_table(group)
+
+
+def csv_cell(value: object) -> object:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe; all else is unchanged."""
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return "'" + value
+    return value
+
+
+def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write rows as they arrive, atomically. None becomes an empty cell."""
+    with (
+        atomic(path) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        print_csv(file, header, rows)
+
+
+def print_csv(
+    file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]], end: str = "\r\n"
+) -> None:
+    writer = csv.writer(file, lineterminator=end)
+    writer.writerow(map(csv_cell, header))
+    writer.writerows(map(csv_cell, row) for row in rows)

@@ -1,1 +1,0 @@
-"""Windowed reading, grids and class maps."""

@@ -1,0 +1,1 @@
+"""Pages, figures and templates, for both workflows and the leaderboard."""

@@ -1,0 +1,1 @@
+"""The leaderboard's tables, plots and files."""

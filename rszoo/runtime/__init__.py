@@ -1,0 +1,1 @@
+"""Making a network fast on a device: `optimize` and what it is built from."""

@@ -1,0 +1,1 @@
+"""ONNX graphs, `export` and int8."""

@@ -1,0 +1,1 @@
+"""Gradient descent: batches, the step, the loop and its checkpoints."""

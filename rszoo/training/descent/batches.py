@@ -1,0 +1,88 @@
+"""A run's training batches. Each depends on the seed and its step alone, so a run can resume anywhere."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rszoo.data.augment import Augmentation
+from rszoo.data.cache import ImageCache
+from rszoo.data.conversion import Converter
+from rszoo.data.scenes import ORIENTATIONS, SceneSet
+from rszoo.data.splits import Split
+from rszoo.data.transfer import upload
+from rszoo.engine import Engine
+from rszoo.errors import RszooError
+from rszoo.hardware import batch_size_for
+from rszoo.training.recipes import Recipe
+from rszoo.weights.description import Preprocessing
+
+
+class Batches:
+    def __init__(
+        self,
+        scenes: SceneSet,
+        split: Split,
+        preprocessing: Preprocessing,
+        recipe: Recipe,
+        any_size: bool,
+        seed: int,
+        engine: Engine,
+    ) -> None:
+        """Images are cropped only for a model that takes `any_size`."""
+        train = split.train
+        if len(train) < 2 * engine.processes:  # batch norm needs two
+            raise RszooError(f"{len(train)} training images are too few for {engine.processes} processes.")
+        self.recipe, self.size, self.seed, self.engine = recipe, preprocessing.size, seed, engine
+        self.has_validation = len(split.val) > 0
+        self.per_epoch = max(1, len(train) // (recipe.batch_size * engine.processes))
+        self.epochs = max(recipe.epochs, math.ceil(recipe.min_steps / self.per_epoch))
+        cropped = max(32, 16 * round(preprocessing.size * recipe.crop / 16))
+        whole = recipe.crop == 1 or not any_size
+        self.side = preprocessing.size if whole else min(preprocessing.size, cropped)
+        first_side = min(self.side, max(32, self.side // 2)) if any_size else self.side
+        saturation = recipe.saturation if preprocessing.is_rgb else 1.0
+        self._quick, self._usual = (
+            Augmentation(side, saturation, recipe.grid_sampling) for side in (first_side, self.side)
+        )
+        held = np.concatenate([train, engine.share(split.val)])  # in one cache, so that one bound holds
+        self._cache = ImageCache(scenes, held, Converter(preprocessing), engine.device)
+        self._labels, self._training = torch.from_numpy(scenes.labels[held]), len(train)
+        # Each image goes through its eight orientations in turn, from a random one.
+        self._first_orientations = torch.from_numpy(
+            np.random.default_rng(seed).integers(ORIENTATIONS, size=len(train))
+        )
+        self._epoch, self._order = -1, [np.empty(0)]
+
+    def __len__(self) -> int:
+        return self.epochs * self.per_epoch
+
+    def at(self, step: int) -> tuple[Tensor, Tensor, Tensor, Augmentation]:
+        """This process's arguments for a `Step`. The host only queues work on the device."""
+        epoch, recipe, device = step // self.per_epoch, self.recipe, self.engine.device
+        if epoch != self._epoch:
+            shuffled = np.random.default_rng([self.seed, epoch, 1]).permutation(self._training)
+            self._epoch, self._order = epoch, np.array_split(shuffled, self.per_epoch)
+        positions = self.engine.share(self._order[step % self.per_epoch])
+        augmentation = self._quick if step < recipe.quick_start * len(self) else self._usual
+        orientations = (self._first_orientations[positions] + epoch) % ORIENTATIONS * recipe.rotations
+        generator = torch.Generator().manual_seed(self._seeds(step)[0])
+        draws = upload(augmentation.draw(self.size, orientations, generator), device)
+        return *self._stored(positions), draws, augmentation
+
+    def dropout_seed(self, step: int) -> int:
+        return self._seeds(step)[1]
+
+    def _seeds(self, step: int) -> list[int]:
+        return np.random.SeedSequence([self.seed, step, self.engine.rank]).generate_state(2).tolist()
+
+    def _stored(self, positions: np.ndarray) -> tuple[Tensor, Tensor]:
+        return self._cache.batch(positions), upload(self._labels[positions], self.engine.device)
+
+    def validation(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """This process's share of the validation part, as it is."""
+        batch_size = batch_size_for(self.engine.device, self.size)
+        for start in range(self._training, len(self._labels), batch_size):
+            yield self._stored(np.arange(start, min(start + batch_size, len(self._labels))))

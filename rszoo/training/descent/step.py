@@ -1,0 +1,107 @@
+"""One step of gradient descent, from stored images to new weights. Nothing in it reads from the device."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rszoo.data.augment import Augmentation
+from rszoo.engine import Engine
+from rszoo.training.descent.optimizers import make_optimizer
+from rszoo.training.recipes import Recipe
+from rszoo.weights.description import Preprocessing
+
+Teacher = Callable[[Tensor], Tensor]  # from images as stored to class probabilities
+
+
+class _WithPenalty(nn.Module):
+    """One `forward` for models with and without a loss of their own, since only that is synchronised."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor | float]:
+        if hasattr(self.model, "forward_with_penalty"):
+            return self.model.forward_with_penalty(images)
+        return self.model(images), 0.0
+
+
+class Step:
+    def __init__(
+        self,
+        model: nn.Module,
+        recipe: Recipe,
+        preprocessing: Preprocessing,
+        engine: Engine,
+        teacher: Teacher | None = None,
+        frozen: Sequence[nn.Module] = (),
+    ) -> None:
+        """`model` moves to the device, and into training mode but for its `frozen` layers."""
+        self.model = model.to(engine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.recipe, self.engine, self.teacher, self._frozen = recipe, engine, teacher, frozen
+        for layer in model.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = 0.1  # TensorFlow's ports have 0.01, which a short run never catches up with
+        self._set_training_mode()
+        self._normalize = preprocessing.normalizer(engine.device)
+        self.optimizer = make_optimizer(model, recipe)
+        self.scaler = torch.amp.GradScaler(engine.device.type, enabled=engine.precision == "float16")
+        self._network = engine.synchronized(_WithPenalty(model))
+
+    def __call__(self, images: Tensor, labels: Tensor, draws: Tensor, augmentation: Augmentation) -> Tensor:
+        """Returns the sums of loss, correct labels and images."""
+        self.optimizer.zero_grad()
+        loss, sums = self.loss(images, labels, draws, augmentation)
+        self.scaler.scale(loss).backward()
+        if self.recipe.clip_gradients:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip_gradients)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return sums
+
+    def loss(
+        self, images: Tensor, labels: Tensor, draws: Tensor, augmentation: Augmentation
+    ) -> tuple[Tensor, Tensor]:
+        images = augmentation(images, draws)
+        with self.engine.autocast():
+            logits, penalty = self._network(self._input(images))
+        logits = logits.float()
+        loss = functional.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
+        if self.teacher:
+            loss = (loss + functional.cross_entropy(logits, self.teacher(images))) / 2
+        loss = loss + penalty
+        correct = (logits.argmax(1) == labels).sum()
+        return loss, torch.stack(
+            [loss.detach() * len(labels), correct, torch.full_like(correct, len(labels))]
+        )
+
+    @torch.no_grad()
+    def accuracy(self, batches: Iterable[tuple[Tensor, Tensor]]) -> float:
+        """In eval mode, over the batches of all processes."""
+        self.model.eval()
+        sums = torch.zeros(2, dtype=torch.int64, device=self.engine.device)
+        for images, labels in batches:
+            with self.engine.autocast():
+                sums[0] += (self.model(self._input(images)).argmax(1) == labels).sum()
+            sums[1] += len(labels)
+        self._set_training_mode()
+        correct, count = self.engine.total(sums).tolist()
+        return correct / count
+
+    def _input(self, images: Tensor) -> Tensor:
+        return self._normalize(images).contiguous(memory_format=torch.channels_last)
+
+    def _set_training_mode(self) -> None:
+        self.model.train()
+        for layer in self._frozen:
+            layer.training = False
+
+    def state(self) -> list[Tensor]:
+        """Every tensor that a step changes, once one has run."""
+        moments = [value for each in self.optimizer.state.values() for value in each.values()]
+        values = [*self.model.parameters(), *self.model.buffers(), *moments, *vars(self.scaler).values()]
+        return [value for value in values if isinstance(value, Tensor)]

@@ -1,0 +1,48 @@
+"""What a model will say of itself once it has been trained on some scenes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rszoo.data.conversion import Converter
+from rszoo.data.fingerprints import pack, unpack
+from rszoo.data.survey import Survey
+from rszoo.models.factory import resolve, short_name
+from rszoo.training.recipes import Recipe
+from rszoo.weights.description import Description, Preprocessing
+
+_STATISTICS_SAMPLE = 2000  # images; their mean and deviation are as good as those of millions
+
+
+def trained_description(
+    before: Description, recipe: Recipe, size: int, survey: Survey, train: np.ndarray
+) -> Description:
+    """`before` is that of the starting weights, and `train` the images that they are trained on."""
+    teacher = {"teacher": short_name(resolve(recipe.teacher))} if recipe.teacher else {}  # not its path
+    return Description(
+        _preprocessing(before.preprocessing, size, survey, train),
+        survey.scenes.class_names,
+        recipe.settings() | teacher,
+        pack(np.concatenate([unpack(before.trained_on), survey.fingerprints[train]])),
+        before.history_known,
+        survey.side,
+        survey.scene_metres,
+    )
+
+
+def _preprocessing(before: Preprocessing, size: int, survey: Survey, train: np.ndarray) -> Preprocessing:
+    """Pretrained weights keep their own normalisation of RGB. All else is measured on `train`."""
+    facts, (bands, dtype) = survey.facts[train], survey.pixel_format()
+    if (bands, dtype) == (3, "uint8") and before.dtype == "uint8":
+        return replace(before, size=size)
+    value_range = (float(facts["low"].min()), float(facts["high"].max()))
+    first = survey.scenes.imagery(int(train[0])).band_names
+    names = before.band_names or (first[:bands] if first else None)
+    value_max = max(map(abs, value_range)) or 1.0
+    raw = Preprocessing(size, (0.0,) * bands, (1.0,) * bands, dtype, value_max, value_range, names)
+    sample = train[:: -(-len(train) // _STATISTICS_SAMPLE)]
+    scaled = (image.astype(np.float64) / value_max for image in Converter(raw).images(survey.scenes, sample))
+    mean, square = np.mean([(image.mean((0, 1)), (image**2).mean((0, 1))) for image in scaled], axis=0)
+    std = np.sqrt(np.maximum(square - mean**2, 0))
+    std[std < 1e-6] = 1  # a constant band
+    return replace(raw, mean=tuple(mean.tolist()), std=tuple(std.tolist()))

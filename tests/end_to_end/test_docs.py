@@ -1,0 +1,99 @@
+"""The manual's examples. Python blocks and rszoo commands run, in order, on generated files."""
+
+import importlib
+import os
+import re
+import shlex
+import shutil
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer.main
+from affine import Affine
+
+from rszoo.cli import build_app
+from tests.geodata import LEFT, TOP, write_raster
+from tests.scenes import encoded, tinted, write
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted(str(path.relative_to(ROOT)) for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
+QUICK = ("README", "contributing", "evaluation", "kernels", "leaderboard", "prediction", "weights")
+# These upload, download a data set, or are the commands of a long measurement. Their words are only checked.
+NOT_RUN = re.compile(
+    r"publish|--help|--suite|--data (ucm|aid|data/eurosat)\b|statlog|zion|compare|--train-ratio"
+)
+
+
+def examples(page):
+    """Python source, and the words of each rszoo command."""
+    for language, text in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S):
+        if language == "python":
+            yield text
+        elif language in ("sh", "console"):
+            for name, value in re.findall(r"^(\w+)=(\S+)$", text, re.M):
+                text = text.replace(f"${name}", value)
+            for line in re.findall(r"(?:^|^\$ |&& )rszoo ([^&\n]*)", text, re.M):
+                yield shlex.split(line, comments=True)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_commands_name_real_options(page):
+    for words in (example for example in examples(page) if isinstance(example, list)):
+        command = typer.main.get_command(build_app())
+        while words[0] in getattr(command, "commands", ()):
+            command, words = command.commands[words[0]], [*words[1:], ""]
+        options = {name for parameter in command.params for name in parameter.opts} | {"--help"}
+        assert {word for word in words if word.startswith("--")} <= options, words
+        assert "--help" in words or not hasattr(command, "commands"), words
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch, tints, namer, page, request):
+    text = (ROOT / page).read_text()
+    for name in ("data/ucm", "data/ucm-jpeg", "data/other", "my_scenes", "other_scenes"):
+        shutil.copytree(tints, tmp_path / name)
+    if not re.search(r"train.*runs/mine", text):
+        shutil.copytree(namer, tmp_path / "runs/mine")
+    if "data/landsat5_amazon" in text:
+        (tmp_path / "data/landsat5_amazon").symlink_to(
+            request.getfixturevalue("real_data") / "landsat5_amazon"
+        )
+    shutil.copytree(ROOT / "benchmarks/results", tmp_path / "results")
+    (tmp_path / "path/to").mkdir(parents=True)
+    (tmp_path / "path/to/rszoo").symlink_to(ROOT)
+    for name in ("tiles/a.jpg", "scene.jpg"):
+        write(tmp_path / name, encoded(tinted(0), "JPEG"))
+    pixels = np.moveaxis(tinted(0, (300, 300)), 2, 0)
+    write_raster(tmp_path / "ortho.tif", pixels, transform=Affine(0.3, 0, LEFT, 0, -0.3, TOP))
+    monkeypatch.chdir(tmp_path)
+
+
+def runnable():
+    for page in PAGES:
+        if any(
+            isinstance(example, str) or not NOT_RUN.search(" ".join(example)) for example in examples(page)
+        ):
+            yield pytest.param(
+                page, marks=() if Path(page).stem in QUICK else [pytest.mark.slow, pytest.mark.hub]
+            )
+
+
+@pytest.mark.parametrize("page", list(runnable()))
+def test_examples_run(page, workspace, cli, monkeypatch):
+    import timm.models
+
+    importlib.import_module("rszoo.models")  # before registration is switched off
+    module = types.ModuleType("example")
+    monkeypatch.setitem(sys.modules, "example", module)
+    monkeypatch.setattr(
+        timm.models, "register_model", lambda entry_point: entry_point
+    )  # it would stay for good
+    for example in examples(page):
+        if isinstance(example, str):
+            exec(compile(example, page, "exec"), vars(module))
+        elif not NOT_RUN.search(" ".join(example)):
+            result = cli(*example)
+            assert result.code == 0, f"{example}{os.linesep}{result.err}"
