@@ -112,7 +112,7 @@ def test_reflectance_from_0_to_1_is_not_taken_for_darkness(tmp_path):
 
 
 def test_an_endless_stream_is_tuned_on_the_way_and_keeps_its_answers(namer, monkeypatch):
-    monkeypatch.setattr(runner, "tuning_pays", lambda images, size: images > 300)
+    monkeypatch.setattr(runner, "_TUNING_PAYS", 300 * 32**2)
     classifier, images = rszoo.Classifier(namer, device="cpu"), [tinted(seed) for seed in range(7)]
     first = classifier.predict(images)
     assert not isinstance(classifier.probabilities.tuned, Optimized)
