@@ -1,5 +1,6 @@
 """The device and precision of a run, and its other processes if `torchrun` started several."""
 
+import atexit
 import datetime
 import itertools
 import os
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
     from accelerate import Accelerator
 
 Result = TypeVar("Result")
+
+
+def _leave_group() -> None:
+    """A group's threads can abort a process that ends while they still run."""
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,7 @@ class Engine:
             # One process's share of a benchmark can outlast another's by days.
             patience = InitProcessGroupKwargs(timeout=datetime.timedelta(days=14))
             accelerator = Accelerator(cpu=chosen.type == "cpu", kwargs_handlers=[patience])
+            atexit.register(_leave_group)
             chosen = chosen if chosen.type == "cpu" else accelerator.device
         return cls(chosen, pick_precision(chosen, precision), precision, accelerator)
 

@@ -50,7 +50,14 @@ def prepare(folder: Path, size: int, compress: bool) -> None:
     fields = random.integers(len(SPECTRA), size=(size // 24 + 1,) * 2, dtype=np.uint8)
     truth, spectra = [], np.array(SPECTRA, np.float32).T
     with create_geotiff(
-        folder / "stack.tif", grid, compress, count=5, dtype="float32", nodata=np.nan, num_threads=cores()
+        folder / "stack.tif",
+        "stack",
+        grid,
+        compress,
+        count=5,
+        dtype="float32",
+        nodata=np.nan,
+        num_threads=cores(),
     ) as dataset:
         dataset.descriptions = "red", "nir", "swir1", "dem", "ndvi"
         for window in grid.windows(BLOCK):

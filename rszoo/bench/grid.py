@@ -16,7 +16,7 @@ from rszoo.data.survey import Survey, survey_scenes
 from rszoo.engine import Engine
 from rszoo.errors import RszooError, unknown
 from rszoo.models.factory import resolve
-from rszoo.outputs.files import output_folder
+from rszoo.outputs.targets import output_folder
 from rszoo.progress import note
 from rszoo.training.plan import TrainingPlan
 from rszoo.training.recipes import get_recipe

@@ -208,6 +208,8 @@ class Job:
         chosen = np.resize(np.random.default_rng(0).permutation(self._split(0).test), count)
         (images,) = Converter(preprocessing).batches(self.survey.scenes, chosen, count)
         fast, speed = _time(model, preprocessing.normalize(images.contiguous()), device, outcome["precision"])
+        grouping = self.survey.grouping
+        held = [f"Held apart: {grouping.held_apart}."] if grouping.digest else []
         return Record(
             model=plan.name,
             model_args=plan.model_args,
@@ -218,6 +220,7 @@ class Job:
             classes=plan.classes,
             protocol=self.protocol,
             train_ratio=self.ratio,
+            grouping=self.survey.grouping.digest,
             track=plan.track,
             recipe=plan.recipe.settings(),
             runs=[Run(**outcome["run"])],
@@ -233,7 +236,7 @@ class Job:
             samples_per_s_quartiles=speed.quartiles,
             latency_ms=speed.latency_ms,
             peak_memory_mb=speed.peak_memory_mb,
-            notes=[*outcome["notes"], *cost.notes, *fast.notes],
+            notes=[*outcome["notes"], *cost.notes, *fast.notes, *held],
             command="",
             versions=hardware.versions(
                 fast.runtime, "scikit-learn", *(["triton"] if device.type == "cuda" else [])

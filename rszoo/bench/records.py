@@ -42,6 +42,9 @@ class Record(BaseModel):
     classes: int
     protocol: Protocol
     train_ratio: float | None  # None for the data set's own split
+    grouping: str | None = (
+        None  # a digest of the groups that splits keep whole, if there are more than copies
+    )
     track: Literal["probe", "finetune", "scratch"]
     recipe: dict[str, Any]
     runs: list[Run] = Field(min_length=1)

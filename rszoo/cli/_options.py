@@ -31,7 +31,14 @@ TrainedModel = Annotated[
     typer.Argument(help="A name with trained weights, such as rszoo_fast.ucm, a model folder, or hf-hub:ID."),
 ]
 Bands = Annotated[str | None, typer.Option(help="The bands to use, counted from 1: 4,3,2.")]
-Scale = Annotated[float | None, typer.Option(help="Multiply values by this: 0.0255 for 0 to 10,000.")]
+Scale = Annotated[float | None, typer.Option(help="Multiply values by this: 0.0927 makes 2,750 white.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out, whoever wrote it.")]
+Groups = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The label table's column of groups. Default: group.")
+]
+Block = Annotated[
+    float | None, typer.Option(metavar="METRES", help="Keep squares of this side on one side of a split.")
+]
 
 
 def band_numbers(text: str | None) -> list[int] | None:

@@ -91,8 +91,10 @@ def scene_scores(report: dict[str, Any]) -> str:
     ]
     if report["left_out"]:
         lines.append(
-            f"{report['left_out']:,} more were left out: the weights were trained on them or on copies."
+            f"{report['left_out']:,} more were left out: training had them, their copies or their places."
         )
+    if "held_apart" in report:
+        lines.append(f"Held apart: {report['held_apart']}.")
     if "oob_error" in report:
         lines.append(f"Out-of-bag error {report['oob_error']:.2%}, which is optimistic: judge by the OA.")
     return "\n".join(filter(None, [*lines, report["note"]]))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from rszoo.cli._output import print_class_map, print_classes, print_section, print_table, shown
+from rszoo.errors import first_few
 
 Result = dict[str, Any]
 
@@ -49,8 +50,9 @@ def _show_accuracy(result: Result) -> None:
 def show_train(result: Result) -> None:
     if result["oa"] is not None:
         _show_accuracy(result)
+        print(f"Held apart: {result['held_apart']}.")
     print(
-        f"Trained {result['method']} on {result['trained_on']} with {len(result['bands'])} bands, "
+        f"Trained {result['method']} on {result['trained_on']} with {first_few(result['bands'], 40)}, "
         f"to {result['train_oa']:.2%} on those.\nModel and report: {result['model']}"
     )
 
@@ -64,6 +66,7 @@ def show_assess(result: Result) -> None:
     unclassified = [["unclassified", *matrix["unclassified"]]] * bool(result["unclassified"])
     print_section(["Map \\ reference", *matrix["classes"]], rows + unclassified)
     _show_accuracy(result)
+    print(f"Held apart: {result['held_apart']}.")
     if any(result["left_out"].values()):
         print(
             "Left out: {training:,} pixels from training, and {nodata:,} on nodata.".format(

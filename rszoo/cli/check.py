@@ -11,7 +11,12 @@ from rszoo.errors import first_few
 _LISTED = 30  # groups of copies; --json has them all
 
 
-def command(data: Annotated[str, typer.Argument(help=_options.DATA_HELP)], as_json: JsonFlag = False) -> None:
+def command(
+    data: Annotated[str, typer.Argument(help=_options.DATA_HELP)],
+    groups: _options.Groups = None,
+    block: _options.Block = None,
+    as_json: JsonFlag = False,
+) -> None:
     """Count a data set's classes, sizes and bands, and find corrupt files and duplicates."""
     if problems := run(rszoo.check, dict(locals()), _print_findings)["problems"]:
         raise RszooError("\n".join(problems))
@@ -29,6 +34,13 @@ def _print_findings(found: dict[str, Any]) -> None:
     if found["value_range"]:
         print("Values: {:g} to {:g}".format(*found["value_range"]))
     print(f"Corrupt files: {len(found['corrupt'])}")
+    for value, count in found["undeclared_fill"].items():
+        print(f"{count:,} images hold {value}, which is taken for nodata.")
+    print(f"A split holds apart: {found['held_apart']}.")
+    if places := found["groups"]:
+        print(f"Groups by place or name: {places['groups']:,}; the largest has {places['largest']:,} images.")
+        if crossing := places["across_splits"]:
+            print(f"  {crossing:,} test images are too close to training, and are not scored.")
     print(f"Groups of copies: {len(groups)}" + ". Random splits keep each on one side." * bool(groups))
     for group in groups[:_LISTED]:
         remarks = ["same pixels" if group["same_pixels"] else "saved again or resized"]

@@ -20,7 +20,8 @@ def command(
     bands: _options.Bands = None,
     scale: _options.Scale = None,
     device: _options.Device = None,
-    precision: _options.Precision = "auto",
+    precision: _options.Precision = "float32",
+    overwrite: _options.Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Score a trained model on images that it has not seen."""

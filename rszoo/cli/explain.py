@@ -18,11 +18,14 @@ def command(
     bands: _options.Bands = None,
     scale: _options.Scale = None,
     device: _options.Device = None,
+    overwrite: _options.Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Draw Grad-CAM and the learned spatial attention, for several models side by side."""
     chosen = _options.band_numbers(bands)
-    results = rszoo.explain(models, image, out, label=label, bands=chosen, scale=scale, device=device)
+    results = rszoo.explain(
+        models, image, out, label=label, bands=chosen, scale=scale, device=device, overwrite=overwrite
+    )
     if as_json:
         rows = [{"model": r.model, "label": r.label, "probability": r.probability} for r in results]
         print_json({"figure": str(out), "models": rows})

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from rszoo.cli._options import Overwrite
 from rszoo.cli._output import JsonFlag, print_json
 
 
@@ -22,13 +23,14 @@ def command(
     untrained: Annotated[
         bool, typer.Option("--untrained", help="Give a registered model random weights, to try a runtime.")
     ] = False,
+    overwrite: Overwrite = False,
     json: JsonFlag = False,
 ) -> None:
     """Write a model as one ONNX file, with its preprocessing and class names, checked against PyTorch."""
     import rszoo
 
     source = rszoo.create_model(model) if untrained else model
-    result = rszoo.export(source, out, image_size=image_size, int8=int8)
+    result = rszoo.export(source, out, image_size=image_size, int8=int8, overwrite=overwrite)
     if json:
         print_json(dataclasses.asdict(result) | {"path": str(result.path)})
         return

@@ -7,19 +7,21 @@ from typing import Annotated
 
 import typer
 
+from rszoo.cli._options import Overwrite
 from rszoo.cli._output import JsonFlag, print_json, print_table
 
 
 def command(
     results_dir: Annotated[Path, typer.Argument(help="A folder of records from `rszoo benchmark`.")],
     out: Annotated[Path | None, typer.Option(help="Write Markdown, CSV, LaTeX and HTML here.")] = None,
+    overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Rank benchmark results, like with like."""
     from rszoo.bench.leaderboard import leaderboard
     from rszoo.reports.leaderboard.tables import LEGEND, apart_tables, ranked_tables
 
-    board = leaderboard(results_dir, out)
+    board = leaderboard(results_dir, out, overwrite=overwrite)
     if as_json:
         print_json(board)
         return

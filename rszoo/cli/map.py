@@ -21,8 +21,13 @@ def command(
     polygons: Annotated[Path | None, typer.Option(help="Also write polygons to this .gpkg file.")] = None,
     bands: _options.Bands = None,
     scale: _options.Scale = None,
+    nodata: Annotated[
+        float | None,
+        typer.Option(help="A mark of missing data that the file does not declare; nan for none."),
+    ] = None,
     device: _options.Device = None,
     precision: _options.Precision = "float32",
+    overwrite: _options.Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Classify a raster tile by tile, into a georeferenced class map and a confidence map."""

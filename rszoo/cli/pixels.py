@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from rszoo import pixels
 from rszoo.cli import _pixel_reports as reports
-from rszoo.cli._options import pairs
+from rszoo.cli._options import Overwrite, pairs
 from rszoo.cli._output import JsonFlag, run
 
 command = typer.Typer(help="Classify Landsat pixels into a land-cover map.", no_args_is_help=True)
@@ -26,7 +26,7 @@ Report = Annotated[Path | None, Option(help="The report's folder; by default a n
 
 
 def _run(function: str, options: dict[str, Any]) -> None:
-    for name in {"bands", "names"} & options.keys():
+    for name in {"bands", "names", "features"} & options.keys():
         options[name] = options[name] and [part.strip() for part in options[name].split(",")]
     run(getattr(pixels, function), options, getattr(reports, f"show_{function}"))
 
@@ -57,6 +57,7 @@ def stack(
         Option(help="Crop to left, bottom, right, top in the stack's CRS."),
     ] = None,
     compress: Annotated[bool, Option("--compress", help="About half the size, and slower to read.")] = False,
+    overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Calibrate, mask and align bands into one GeoTIFF."""
@@ -72,6 +73,7 @@ def analyze(
     bands: Bands = None,
     max_pixels: MaxPixels = 50_000,
     out: Report = None,
+    overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Rank band combinations, and measure how separable the classes are."""
@@ -85,6 +87,8 @@ def train(
     labels: Annotated[Path | None, Option(help=_LABELS_HELP)] = None,
     field: Field = None,
     layer: Layer = None,
+    features: Annotated[str | None, Option(help="A table's columns of measurements, such as b4,b5.")] = None,
+    groups: Annotated[str | None, Option(help="A table's column of groups, which stay on one side.")] = None,
     test: Annotated[
         Path | None, Option(help="A test table, or test labels, in place of a held-out share.")
     ] = None,
@@ -99,6 +103,7 @@ def train(
     test_ratio: TestRatio = 0.3,
     max_pixels: MaxPixels = 50_000,
     seed: Seed = 0,
+    overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Train a pixel classifier, and test it on held-out labels."""
@@ -115,6 +120,7 @@ def classify(
     ] = None,
     device: Annotated[str, Option(help="cpu, or a PyTorch device such as cuda.")] = "cpu",
     threads: Annotated[int | None, Option(help="By default, one for each core.")] = None,
+    overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a class map, with a preview and the area of each class."""
@@ -135,6 +141,7 @@ def assess(
         bool, Option("--include-training", help="Also score the labels that the model was trained on.")
     ] = False,
     out: Annotated[Path | None, Option(help="Also write a report to this folder.")] = None,
+    overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Measure a map's accuracy against reference labels."""
@@ -152,6 +159,7 @@ def compare(
     max_pixels: MaxPixels = 50_000,
     seed: Seed = 0,
     out: Report = None,
+    overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run the BPN-EDBD paper's experiments, and write one report."""

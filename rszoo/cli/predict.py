@@ -31,6 +31,7 @@ def command(
     scale: _options.Scale = None,
     device: _options.Device = None,
     precision: _options.Precision = "float32",
+    overwrite: _options.Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Label images. Files that cannot be used are listed, and the rest are still labelled."""
@@ -44,7 +45,7 @@ def command(
     from rszoo.outputs.rows import print_rows
 
     options = {"bands": _options.band_numbers(bands), "scale": scale, "precision": precision}
-    rows = Labelling(model, paths, out, top_k, embeddings, device, **options)
+    rows = Labelling(model, paths, out, top_k, embeddings, device, overwrite, **options)
     if not is_main_process():
         rows.drain()
         return

@@ -11,6 +11,9 @@ def command(
     folder: Annotated[str, typer.Argument(help="A model folder, as `rszoo train` writes.")],
     repo_id: Annotated[str, typer.Argument(help="The repository on the Hugging Face Hub: owner/name.")],
     public: Annotated[bool, typer.Option("--public", help="Let everyone see it. Default: private.")] = False,
+    with_places: Annotated[
+        bool, typer.Option("--with-places", help="Also upload where on Earth the training images lie.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Upload a model and its card to the Hugging Face Hub."""

@@ -22,6 +22,8 @@ def command(
     val_ratio: Annotated[
         float, typer.Option(metavar="R", help="Hold this share of training out, to watch.")
     ] = 0.0,
+    groups: _options.Groups = None,
+    block: _options.Block = None,
     epochs: _options.Epochs = None,
     image_size: _options.ImageSize = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Of the split and of training.")] = 0,
@@ -32,6 +34,7 @@ def command(
     model_args: _options.ModelArgs = None,
     device: _options.Device = None,
     precision: _options.Precision = "auto",
+    overwrite: _options.Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Train a model, and leave a model folder with its report. Run it again to resume."""

@@ -6,21 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from rszoo.data.grouping import Grouping
 from rszoo.data.scenes import SceneSet
 from rszoo.data.sources import open_scenes
-from rszoo.data.splits import choose_ratio, make_split
+from rszoo.data.splits import choose_ratio, make_split, scored_part
 from rszoo.data.survey import Survey, survey_scenes
 from rszoo.errors import RszooError
 
 
-def check(data: str | Path) -> dict[str, Any]:
+def check(data: str | Path, *, groups: str | None = None, block: float | None = None) -> dict[str, Any]:
     """Count a data set's classes, sizes and bands, and find its corrupt files and duplicates.
+
+    `groups` and `block` are those of `train`.
 
     Returns:
         A JSON document. Its `problems` are what would stop training; duplicates are not among them, since
         splits allow for those.
     """
-    scenes = open_scenes(data)
+    scenes = open_scenes(data, groups, block)
     survey = survey_scenes(scenes)
     facts = survey.facts[survey.readable]
     sizes = Counter(f"{width}×{height}" for height, width in facts[["height", "width"]].tolist())
@@ -43,8 +46,19 @@ def check(data: str | Path) -> dict[str, Any]:
         "value_range": [float(facts["low"].min()), float(facts["high"].max())] if len(facts) else None,
         "corrupt": [scenes.names[index] for index in np.flatnonzero(~survey.readable).tolist()],
         "duplicates": _duplicates(scenes, survey),
+        "undeclared_fill": dict(Counter(f"{value:g}" for value in facts["fill"].tolist() if value)),
+        "held_apart": survey.grouping.held_apart,
+        "groups": _groups(scenes, survey.grouping),
         "problems": survey.problems + _obstacles(scenes, survey),
     }
+
+
+def _groups(scenes: SceneSet, grouping: Grouping) -> dict[str, int] | None:
+    """None where only copies belong together."""
+    if not grouping.digest:
+        return None
+    sizes, crossing = np.bincount(grouping.groups), grouping.near(scenes.part("train"))[scored_part(scenes)]
+    return {"groups": len(sizes), "largest": int(sizes.max()), "across_splits": int(crossing.sum())}
 
 
 def _duplicates(scenes: SceneSet, survey: Survey) -> list[dict[str, Any]]:

@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from rszoo.data.scenes import SceneSet
 from rszoo.data.transfer import upload_images
-from rszoo.errors import RszooError
-from rszoo.imagery.bands import find_bands, has_bands
+from rszoo.errors import RszooError, first_few
+from rszoo.imagery.bands import colour_bands, find_bands, has_bands
 from rszoo.imagery.image import Imagery
 from rszoo.threads import threaded
 from rszoo.weights.description import Preprocessing
@@ -32,6 +32,18 @@ def _holds_bytes(pixels: np.ndarray) -> bool:
     if pixels.dtype.itemsize <= 2:
         return pixels.dtype == np.uint8
     return bool(pixels.min() >= 0 and pixels.max() <= 255 and not (pixels % 1).any())
+
+
+def _colour_numbers(names: Sequence[str], name: str) -> list[int] | None:
+    """Red, green and blue, counted from 1, where the bands' names put them in another order."""
+    try:
+        found = colour_bands(names)
+    except LookupError:
+        raise RszooError(
+            f"{name} has the bands {first_few(names, 12)}, but the model takes red, green and blue. "
+            "Choose three by number with --bands."
+        ) from None
+    return None if found in (None, [0, 1, 2]) else [index + 1 for index in found or ()]
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,8 @@ class Converter:
                     f"--bands must give {wanted} numbers from 1 to {count}, the bands of {name}."
                 )
             return list(self.bands)
+        if offered and not names and wanted == 3 <= count and self.preprocessing.dtype == "uint8":
+            return _colour_numbers(offered, name)
         if not (names and offered and names != offered):
             return None
         if not has_bands(names, offered):
@@ -112,7 +126,10 @@ class Converter:
     def _bands(self, imagery: Imagery, name: str) -> np.ndarray:
         pixels, wanted = imagery.pixels, self.preprocessing.bands
         count = pixels.shape[2]
-        if numbers := self.selection(count, imagery.band_names, name):
+        numbers = self.selection(count, imagery.band_names, name)
+        if empty := [n for n in numbers or range(1, wanted + 1) if n - 1 in imagery.empty_bands]:
+            raise RszooError(f"{name} has no data in band {first_few(empty)}: all of it is nodata or NaN.")
+        if numbers:
             return pixels[..., [number - 1 for number in numbers]]
         if count == wanted:
             return pixels

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from rszoo.errors import RszooError, first_few
 from rszoo.imagery.image import Imagery
 from rszoo.imagery.pictures import read_scene
-from rszoo.labels.names import distinct, find_classes, positions
+from rszoo.labels.names import class_numbers, distinct, find_classes, in_order, positions
 from rszoo.progress import note
 
 PARTS = {
@@ -26,11 +27,14 @@ class SceneSet:
     labels: np.ndarray  # an index into `class_names` for each image
     names: Sequence[str]  # each image's path or row
     parts: np.ndarray  # "train", "val" or "test" where the set has its own split, else ""
-    read: Callable[[int], bytes]
+    read: Callable[[int], bytes | Path]
     empty_classes: tuple[str, ...] = ()
     synthetic: bool = False
     orientations: np.ndarray | None = None  # each image's orientation; only `in_every_orientation` sets it
     pixel_size: float | None = None  # in metres, where the catalogue or the user states it
+    groups: np.ndarray | None = None  # each image's named group, or ""
+    group_column: str = ""
+    block: float | None = None  # the side in metres of the squares that a split keeps whole
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -62,6 +66,7 @@ class SceneSet:
             labels=self.labels.repeat(ORIENTATIONS),
             names=[f"{name}#{turn}" for name in self.names for turn in range(ORIENTATIONS)],
             parts=np.full(len(self) * ORIENTATIONS, ""),
+            groups=None,
             read=lambda index: self.read(index // ORIENTATIONS),
             orientations=np.tile(np.arange(ORIENTATIONS), len(self)),
         )
@@ -72,7 +77,7 @@ def collect(
     names: Sequence[str],
     classes: Sequence[str],
     parts: Sequence[str],
-    read: Callable[[int], bytes],
+    read: Callable[[int], bytes | Path],
     declared: Iterable[str] = (),
 ) -> SceneSet:
     """Build a set from each image's class name. Spellings of one class are merged; training's is kept.
@@ -84,6 +89,7 @@ def collect(
         raise RszooError(f"{name} holds no labelled images.")
     pairs = sorted(set(zip(parts, classes, strict=True)), key=lambda pair: (pair[0] != "train", pair))
     known = sorted(distinct(spelling for _, spelling in pairs))
+    known = in_order(known) if class_numbers(known) else known
     found = find_classes([*(spelling for _, spelling in pairs), *(declared := set(declared))], known)
     if merged := [f"{text!r} as {known[index]!r}" for text, index in found.items() if text != known[index]]:
         note(f"{name}: taking {first_few(merged)}.")

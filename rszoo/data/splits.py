@@ -1,4 +1,4 @@
-"""Dividing a data set into training, validation and test parts, with copies kept on one side."""
+"""Dividing a data set into training, validation and test parts, with each group kept on one side."""
 
 import hashlib
 from dataclasses import dataclass, field, replace
@@ -11,6 +11,7 @@ from rszoo.data.fingerprints import has_copy_in, unpack
 from rszoo.data.scenes import SceneSet
 from rszoo.data.survey import Survey
 from rszoo.errors import RszooError, first_few
+from rszoo.imagery.places import overlaps_any, unpack_outlines
 from rszoo.labels.splits import split_groups
 
 if TYPE_CHECKING:
@@ -40,15 +41,19 @@ class Split:
         """Without the validation and test images for which `seen` is true."""
         if seen[self.test].all():
             raise RszooError(
-                f"The weights were trained on all {len(self.test)} test images, or on copies of them, "
-                "so there is nothing to score them on. Use other images."
+                f"The weights were trained on all {len(self.test)} test images, or on their copies or "
+                "places, so there is nothing to score them on. Use other images."
             )
         left_out = np.concatenate([self.left_out, self.test[seen[self.test]]])
         return Split(self.train, self.test[~seen[self.test]], self.val[~seen[self.val]], left_out)
 
     def unseen_by(self, model: "Description", survey: Survey) -> "Split":
         """Without the validation and test images that a model was trained on."""
-        return self.leaving_out(has_copy_in(survey.fingerprints, unpack(model.trained_on)))
+        seen = has_copy_in(survey.fingerprints, unpack(model.trained_on))
+        seen = survey.grouping.near(np.flatnonzero(seen))
+        return self.leaving_out(
+            seen | overlaps_any(survey.grouping.footprints, unpack_outlines(model.footprints))
+        )
 
 
 def scored_part(scenes: SceneSet) -> np.ndarray:
@@ -83,12 +88,18 @@ def make_split(survey: Survey, ratio: float | None, seed: int, val_ratio: float 
     if ratio is None:
         val = scenes.part("val") if len(scenes.part("test")) else _nothing()
         split = Split(scenes.part("train"), scored_part(scenes), val)
-        split = split.leaving_out(np.isin(survey.groups, survey.groups[split.train]))
     else:
         split = Split(*_divide(survey, np.arange(len(scenes)), ratio, f"test {seed}"))
     if val_ratio:
         train, val = _divide(survey, split.train, 1 - val_ratio, f"val {seed}")
         split = replace(split, train=train, val=val)
+    if scenes.orientations is None:
+        if (near := survey.grouping.near(split.train))[split.test].all():
+            raise RszooError(
+                f"All {len(split.test)} test images of {scenes.name} are copies of training images, or share "
+                "their group, ground or pixels. Add images of other places."
+            )
+        split = split.leaving_out(near)
     if absent := sorted(set(range(len(scenes.class_names))) - set(scenes.labels[split.train].tolist())):
         names = first_few(repr(scenes.class_names[label]) for label in absent)
         raise RszooError(f"The class {names} of {scenes.name} has no images in the training part.")
@@ -105,15 +116,28 @@ def _divide(survey: Survey, indices: np.ndarray, ratio: float, salt: str) -> tup
 
     order = np.array(sorted(indices.tolist(), key=rank))
     # A set in every orientation is split as if its images were unrelated: that is the leak on show.
-    own = survey.groups[order] if scenes.orientations is None else order
-    _, firsts, which = np.unique(own, return_index=True, return_inverse=True)
-    groups = firsts[which]  # a group has the place, and the class, of its first image
-    labels = scenes.labels[order[groups]]
-    if len(few := np.flatnonzero(np.bincount(labels[firsts], minlength=len(scenes.class_names)) < 2)):
+    kinds = (
+        (survey.groups, survey.grouping.groups)
+        if scenes.orientations is None
+        else (np.arange(len(scenes)),) * 2
+    )
+    copies, groups = (_firsts(kind[order]) for kind in kinds)
+    labels = scenes.labels[order[copies]]  # copies have the class of the first
+    different = np.bincount(
+        np.unique(np.stack([labels, groups]), axis=1)[0], minlength=len(scenes.class_names)
+    )
+    if len(few := np.flatnonzero(different < 2)):
+        what = "places or groups" if survey.grouping.digest else "images"
         raise RszooError(
-            f"The class {scenes.class_names[few[0]]!r} of {scenes.name} has fewer than two different images, "
+            f"The class {scenes.class_names[few[0]]!r} of {scenes.name} has fewer than two different {what}, "
             "so it cannot be split. Add images, or remove the class."
         )
     listed = np.lexsort((groups, labels))
     taken = split_groups(labels, groups, ratio, by_samples=True)[listed]
     return order[listed][taken], order[listed][~taken]
+
+
+def _firsts(groups: np.ndarray) -> np.ndarray:
+    """For each member, the position of its group's first."""
+    _, firsts, which = np.unique(groups, return_index=True, return_inverse=True)
+    return firsts[which]

@@ -2,21 +2,26 @@
 
 import functools
 import hashlib
+import io
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from rszoo.cache import cache_dir, digest
+from rszoo.cache import cache_dir, digest, remember
+from rszoo.data.crops import ANCHOR, find_anchors
 from rszoo.data.fingerprints import FINGERPRINT, fingerprint, group_copies
+from rszoo.data.grouping import Grouping, find_outlines, place_of
 from rszoo.data.scenes import SceneSet
-from rszoo.errors import RszooError
-from rszoo.outputs.files import atomic
+from rszoo.errors import RszooError, first_few
+from rszoo.imagery.files import sidecars
+from rszoo.imagery.pictures import read_file
 from rszoo.progress import progress
 from rszoo.threads import threaded
 
-_VERSION = 1  # raise it when decoding or fingerprints change
+_VERSION = 2  # raise it when decoding or fingerprints change
 _SPREAD = 1.25  # between the largest and the smallest scene. Those that differ more have no one size.
 _FACTS = np.dtype(
     [
@@ -28,6 +33,7 @@ _FACTS = np.dtype(
         ("dtype", "S8"),
         ("low", "<f8"),
         ("high", "<f8"),
+        ("fill", "<f8"),  # an undeclared mark of missing data, or 0
         ("fingerprint", FINGERPRINT),
     ]
 )
@@ -41,12 +47,17 @@ class Survey:
     contents: list[str]  # a hash of each file
     facts: np.ndarray  # `_FACTS` for each image; zeros for one that cannot be read
     groups: np.ndarray  # equal for copies of one picture
+    outlines: np.ndarray  # the three kinds that `Grouping` takes
     problems: list[str]  # a message for each image that cannot be read
     digest: str  # of all images and labels, whatever their names and order
 
     @property
     def fingerprints(self) -> np.ndarray:
         return np.ascontiguousarray(self.facts["fingerprint"])
+
+    @functools.cached_property
+    def grouping(self) -> Grouping:
+        return Grouping(self.scenes, self.groups, *self.outlines)
 
     @property
     def readable(self) -> np.ndarray:
@@ -108,7 +119,9 @@ def survey_scenes(scenes: SceneSet) -> Survey:
     def content(index: int) -> str:
         turn = "" if scenes.orientations is None else f"#{scenes.orientations[index]}"
         try:
-            return hashlib.sha256(scenes.read(index)).hexdigest()[:24] + turn
+            if isinstance(stored := scenes.read(index), Path):
+                stored = b"".join(map(read_file, [stored, *map(Path, sidecars(stored))]))
+            return hashlib.sha256(stored).hexdigest()[:24] + turn
         except (RszooError, OSError):
             return ""  # `_inspect` meets the same error, and names it
 
@@ -117,18 +130,20 @@ def survey_scenes(scenes: SceneSet) -> Survey:
     path = cache_dir("surveys") / f"{digest(_VERSION, _FACTS, contents)}.npz"
     if path.exists():
         with np.load(path) as stored:
-            return Survey(scenes, contents, stored["facts"], stored["groups"], [], digest(labelled))
-    facts, problems = _inspect(scenes)
+            return Survey(
+                scenes, contents, stored["facts"], stored["groups"], stored["outlines"], [], digest(labelled)
+            )
+    facts, outlines, problems = _inspect(scenes)
     groups = -1 - np.arange(len(scenes))
     if (readable := facts["bands"] > 0).any():
         groups[readable] = group_copies(facts["fingerprint"][readable])
     if not problems:  # a failure may pass, as when a network disk was away
-        with atomic(path) as partial:
-            np.savez(partial, facts=facts, groups=groups)
-    return Survey(scenes, contents, facts, groups, problems, digest(labelled))
+        np.savez_compressed(file := io.BytesIO(), facts=facts, groups=groups, outlines=outlines)
+        remember(path, file.getvalue())
+    return Survey(scenes, contents, facts, groups, outlines, problems, digest(labelled))
 
 
-def _inspect(scenes: SceneSet) -> tuple[np.ndarray, list[str]]:
+def _inspect(scenes: SceneSet) -> tuple[np.ndarray, np.ndarray, list[str]]:
     def inspect(index: int) -> tuple | str:
         try:
             picture = scenes.imagery(index)
@@ -136,24 +151,37 @@ def _inspect(scenes: SceneSet) -> tuple[np.ndarray, list[str]]:
             return str(error)
         except OSError as error:
             return f"{scenes.names[index]} cannot be read: {error.strerror}."
+        if picture.empty_bands:
+            bands = first_few(band + 1 for band in picture.empty_bands)
+            return f"{scenes.names[index]} has no data in band {bands}: all of it is nodata or NaN."
         stored, masked = picture.pixels, picture.masked
         pixels = picture.visible() if masked else stored
+        # A set in every orientation is split as if its images were unrelated.
+        grid = picture.place() if scenes.orientations is None else None
+        anchors = find_anchors(stored if scenes.orientations is None else stored[:1, :1])
         return (
-            *stored.shape,
-            masked,
-            picture.maskable,
-            stored.dtype.name,
-            pixels.min(),
-            pixels.max(),
-            fingerprint(pixels),
+            place_of(grid),
+            anchors,
+            (
+                *stored.shape,
+                masked,
+                picture.maskable,
+                stored.dtype.name,
+                pixels.min(),
+                pixels.max(),
+                picture.fill or 0,
+                fingerprint(pixels),
+            ),
         )
 
     facts, problems = np.zeros(len(scenes), _FACTS), []
+    places, anchors = [place_of(None)] * len(scenes), [np.empty(0, ANCHOR)] * len(scenes)
     with progress(f"Reading {scenes.name}", len(scenes)) as advance:
         for index, found in enumerate(threaded(inspect, range(len(scenes)))):
             if isinstance(found, str):
                 problems.append(found)
             else:
-                facts[index] = found
+                places[index], anchors[index], facts[index] = found
             advance(1)
-    return facts, problems
+    sizes = np.column_stack([facts["height"], facts["width"]])
+    return facts, find_outlines(places, anchors, sizes), problems

@@ -1,5 +1,6 @@
 """Matching bands by name, whatever their case."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from rszoo.errors import RszooError, unknown
@@ -7,6 +8,34 @@ from rszoo.errors import RszooError, unknown
 
 def band_key(name: str) -> str:
     return name.casefold()
+
+
+def colour_bands(names: Sequence[str]) -> list[int] | None:
+    """Where red, green and blue stand among `names`, as far as those tell; None if they tell nothing.
+
+    Raises:
+        LookupError: They name other bands, or number them as a sensor does in another order.
+    """
+    words = [set(re.findall(r"[a-z]+", band_key(name))) for name in names]
+    found = [
+        [index for index, each in enumerate(words) if each & {colour, colour[0]} and not _is_infrared(each)]
+        for colour in ("red", "green", "blue")
+    ]
+    numbered = [re.fullmatch(r"(?:\w+_)?b(?:and)?[ _]?0?(\d+)a?", band_key(name)) for name in names]
+    if all(numbered):
+        # Counted bands, and true colour as Landsat 5 and as Landsat 8 and Sentinel-2 number it.
+        numbers = [int(each[1]) for each in numbered if each]
+        if len(names) != 3 or numbers in ([1, 2, 3], [3, 2, 1], [4, 3, 2]):
+            return None
+    elif all(len(each) == 1 for each in found):
+        return [each[0] for each in found]
+    elif not any(_is_infrared(each) or each & {"red", "green", "blue"} for each in words):
+        return None
+    raise LookupError
+
+
+def _is_infrared(words: set[str]) -> bool:
+    return bool(words & {"nir", "swir", "ir", "infrared", "infra", "edge", "rededge", "thermal", "ndvi"})
 
 
 def has_bands(wanted: Iterable[str], offered: Iterable[str]) -> bool:

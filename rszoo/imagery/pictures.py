@@ -1,6 +1,7 @@
 """Reading one scene whole. Pictures go through Pillow; rasters that it would damage go through GDAL."""
 
 import contextlib
+import functools
 import io
 import os
 import warnings
@@ -10,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, features
 
 from rszoo.errors import RszooError
-from rszoo.imagery.files import image_files
+from rszoo.imagery.files import image_files, sidecars
 from rszoo.imagery.image import Imagery
 
 MAX_SIDE = 8192  # of a square image of up to four bands; other shapes may hold as many values
@@ -25,6 +26,8 @@ _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG_2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
 _PNG = b"\x89PNG"
 _PNG_BIT_DEPTH = slice(24, 25)
+_PLACED = {33922, 34264}  # the tags of a GeoTIFF's tie points and of its matrix
+_first_of_layout: dict[tuple, tuple] = {}
 
 
 def read_file(path: Path) -> bytes:
@@ -34,28 +37,48 @@ def read_file(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def read_scene(source: Source | bytes, name: str) -> Imagery:
+def read_scene(source: Source | Path | bytes, name: str, nodata: float | None = None) -> Imagery:
     """The whole of a file, of a file's bytes, of a Pillow image or of an array, as a scene model sees it.
+
+    Args:
+        nodata: Marks missing data that the source does not declare.
 
     Raises:
         RszooError: The file is damaged, is no image, or is too large. The message begins with `name`.
     """
-    if isinstance(source, np.ndarray):
-        return _from_array(source, name)
     try:
-        if isinstance(source, Image.Image):
-            return _from_pillow(source, name)
-        return _decode(source if isinstance(source, bytes) else read_file(Path(source)), name)
+        if isinstance(source, np.ndarray):
+            imagery = _from_array(source, name)
+        elif isinstance(source, Image.Image):
+            imagery = _from_pillow(source, name)
+        elif isinstance(source, bytes):
+            imagery = _decode(source, name)
+        else:
+            path = Path(source)
+            imagery = _decode(read_file(path), name, path if sidecars(path) else None)
     except OSError as error:
         raise RszooError(f"{name} cannot be read: {error.strerror or error}.") from error
+    return imagery.with_nodata(nodata).as_scene(name)
 
 
-def _decode(content: bytes, name: str) -> Imagery:
+def _decode(content: bytes, name: str, with_sidecars: Path | None = None) -> Imagery:
+    """Only GDAL reads the files beside an image, and only from a path."""
     if not content:
         raise RszooError(f"{name} is empty.")
     try:
-        driver = _gdal_driver(content)
-        return _read_raster(content, name, driver) if driver else _read_picture(content, name)
+        tags = _tiff_tags(content) if content.startswith(_TIFF) else None
+        if driver := _gdal_driver(content, tags, with_sidecars):
+            with _as_raster(with_sidecars or content, driver, name) as raster:
+                _check_size(name, raster.dataset.width, raster.dataset.height, raster.dataset.count)
+                grid = raster.grid  # control points cannot be read once the file is closed
+                return replace(raster.read(), place=lambda: grid)
+        with Image.open(io.BytesIO(content), formats=_pillow_formats()) as image:
+            imagery = _from_pillow(image, name)
+        return (
+            replace(imagery, place=lambda: _tiff_grid(content, tags))
+            if tags and _PLACED & tags.keys()
+            else imagery
+        )
     except RszooError:
         raise
     except Image.DecompressionBombError as error:
@@ -68,26 +91,72 @@ def _decode(content: bytes, name: str) -> Imagery:
         raise RszooError(f"{name} cannot be read: {str(error.__cause__ or error).rstrip('.')}.") from error
 
 
-def _gdal_driver(content: bytes) -> str | None:
+@functools.cache
+def _pillow_formats() -> tuple[str, ...]:
+    return ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", *(["AVIF"] if "avif" in features.modules else []))
+
+
+def _gdal_driver(content: bytes, tags: Any, with_sidecars: Path | None) -> str | None:
     """Pillow cuts deep images to 8 bits and drops extra bands, without a word."""
     if content.startswith(_JPEG_2000):
         return "JP2OpenJPEG"
     if content.startswith(_PNG):
-        return "PNG" if content[_PNG_BIT_DEPTH] == b"\x10" else None
-    if content.startswith(_TIFF) and not _is_plain_tiff(content):
-        return "GTiff"
-    return None
+        return "PNG" if with_sidecars or content[_PNG_BIT_DEPTH] == b"\x10" else None
+    if tags is not None:
+        return "GTiff" if with_sidecars or not _is_plain(tags) else None
+    if content.startswith(b"EHFA_HEADER_TAG"):
+        return "HFA"
+    if with_sidecars and with_sidecars.suffix.lower() == ".img":
+        return "ENVI"
+    return "JPEG" if with_sidecars and content.startswith(b"\xff\xd8") else None
 
 
-def _is_plain_tiff(content: bytes) -> bool:
+def _tiff_tags(content: bytes) -> Any:
     header = 16 if b"+" in content[2:4] else 8
     tags, file = TiffImagePlugin.ImageFileDirectory_v2(content[:header]), io.BytesIO(content)
     file.seek(tags.next)
     tags.load(file)
+    return tags
+
+
+def _is_plain(tags: Any) -> bool:
+    """A further directory is a page, a mask or an overview."""
     bits, bands, colours, sample_format = (tags.get(tag) for tag in (258, 277, 262, 339))
-    palette_or_cmyk, gdal_tags = colours in (3, 5), 42112 in tags or 42113 in tags
-    plain = (bands or 1) == (3 if colours in (2, 6) else 1) and not gdal_tags
+    palette_or_cmyk, for_gdal = colours in (3, 5), 42112 in tags or 42113 in tags or tags.next
+    plain = (bands or 1) == (3 if colours in (2, 6) else 1) and not for_gdal
     return max(bits or (1,)) <= 8 and max(sample_format or (1,)) == 1 and (palette_or_cmyk or plain)
+
+
+@contextlib.contextmanager
+def _as_raster(source: bytes | Path, driver: str, name: str = "") -> Iterator[Any]:
+    import rasterio
+
+    from rszoo.imagery.opening import all_pages
+    from rszoo.imagery.rasters import Raster
+
+    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning, module="rasterio")
+    with contextlib.ExitStack() as stack:
+        if isinstance(source, bytes):
+            opened = stack.enter_context(rasterio.MemoryFile(source)).open(driver=driver)
+        else:  # GDAL would list the whole folder for each image
+            stack.enter_context(rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"))
+            opened = rasterio.open(source.absolute(), driver=driver)
+        dataset = stack.enter_context(all_pages(stack.enter_context(opened)))
+        yield Raster(dataset, dataset.indexes, name)
+
+
+def _tiff_grid(content: bytes, tags: Any) -> Any:
+    """GDAL takes longer to open a chip than Pillow to decode it, so it is asked once a layout and CRS."""
+    tie = tags.get(33922, ())
+    key = (tie[:2], *(tags.get(tag) for tag in (256, 257, 33550, 34735, 34736, 34737)))
+    if len(tie) == 6 and key in _first_of_layout:
+        grid, origin = _first_of_layout[key]
+        return grid.moved(tie[3] - origin[3], tie[4] - origin[4])
+    with contextlib.suppress(OSError), _as_raster(content, "GTiff") as raster:  # some only Pillow reads
+        if len(tie) == 6 and len(_first_of_layout) < 1000:
+            _first_of_layout[key] = raster.grid, tie
+        return raster.grid
+    return None
 
 
 def _check_size(name: str, width: int, height: int, bands: int) -> None:
@@ -98,47 +167,16 @@ def _check_size(name: str, width: int, height: int, bands: int) -> None:
         )
 
 
-def _read_picture(content: bytes, name: str) -> Imagery:
-    with Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")) as image:
-        picture = _from_pillow(image, name)
-    return replace(picture, place=lambda: _tiff_grid(content)) if content.startswith(_TIFF) else picture
-
-
-@contextlib.contextmanager
-def _as_raster(content: bytes, driver: str, name: str = "") -> Iterator[Any]:
-    import rasterio
-
-    from rszoo.imagery.rasters import Raster
-
-    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning, module="rasterio")
-    with rasterio.MemoryFile(content) as file, file.open(driver=driver) as dataset:
-        yield Raster(dataset, dataset.indexes, name)
-
-
-def _read_raster(content: bytes, name: str, driver: str) -> Imagery:
-    with _as_raster(content, driver, name) as raster:
-        _check_size(name, raster.dataset.width, raster.dataset.height, raster.dataset.count)
-        return raster.read().as_scene(name)
-
-
-def _tiff_grid(content: bytes) -> Any:
-    with contextlib.suppress(OSError), _as_raster(content, "GTiff") as raster:  # some only Pillow reads
-        return raster.grid
-    return None
-
-
 def _from_array(array: np.ndarray, name: str) -> Imagery:
     """(height, width), or with bands on the first or last axis, whichever is shorter."""
     if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uifc":
         raise RszooError(
             f"{name} must be numbers shaped (height, width, bands), not {array.dtype} {array.shape}."
         )
-    pixels = np.atleast_3d(np.ma.filled(array, 0))
+    pixels = np.atleast_3d(np.ma.filled(array, np.nan if array.dtype.kind == "f" else 0))
     pixels = pixels.transpose(1, 2, 0) if pixels.shape[0] < pixels.shape[2] else pixels
     _check_size(name, pixels.shape[1], pixels.shape[0], pixels.shape[2])
-    return Imagery(pixels, alpha=pixels.shape[2] == 4 and pixels.dtype == np.uint8, from_gdal=True).as_scene(
-        name
-    )
+    return Imagery(pixels, alpha=pixels.shape[2] == 4 and pixels.dtype == np.uint8, from_gdal=True)
 
 
 def _from_pillow(image: Image.Image, name: str) -> Imagery:

@@ -1,27 +1,29 @@
-"""Opening a raster of any size, and reading it by windows."""
+"""An open raster of any size, read by windows."""
 
 import contextlib
 import functools
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import rasterio
-from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
-from rasterio.vrt import WarpedVRT
+from rasterio.transform import from_gcps
 from rasterio.windows import Window
 
-from rszoo.errors import RszooError, first_few
+from rszoo.errors import RszooError
 from rszoo.imagery.bands import find_bands
-from rszoo.imagery.grid import Grid
+from rszoo.imagery.fill import collar
+from rszoo.imagery.grid import Grid, apply
 from rszoo.imagery.image import Imagery
+from rszoo.progress import note
 from rszoo.threads import cores
 
 BLOCK = 512  # the side of a written tile, and of a window of work
+_COLOURS = ("red", "green", "blue", "nir", "swir", "rededge")
 _CACHE_BYTES = 256 << 20  # GDAL's default is 5% of the machine's memory, for blocks that are read only once
 
 
@@ -35,19 +37,42 @@ def gdal_settings() -> Iterator[None]:
 class Raster:
     """Some bands of an open raster, by default those that hold data. It serves one thread at a time."""
 
-    def __init__(self, dataset: Any, bands: Sequence[int] | None = None, name: str = "") -> None:
+    def __init__(
+        self, dataset: Any, bands: Sequence[int] | None = None, name: str = "", nodata: float | None = None
+    ) -> None:
+        """`nodata` marks missing data that the file does not declare."""
+        self.nodata = nodata
         self.dataset, self.name = dataset, name or dataset.name
         self._alpha = None if bands and dataset.count in bands else self._alpha_band()
         self.bands = list(bands or (dataset.indexes[:-1] if self._alpha else dataset.indexes))
 
     @functools.cached_property
     def grid(self) -> Grid:
-        return Grid(self.dataset.crs, self.dataset.transform, self.dataset.width, self.dataset.height)
+        """Control points give the transform that fits them best."""
+        dataset, size = self.dataset, (self.dataset.width, self.dataset.height)
+        if dataset.crs or not dataset.transform.is_identity:
+            return Grid(dataset.crs, dataset.transform, *size)
+        points, crs = dataset.gcps
+        if len(points) < 3:
+            return Grid(None, dataset.transform, *size, {"rpcs": dataset.rpcs} if dataset.rpcs else {})
+        transform = from_gcps(points)
+        if transform.is_degenerate:
+            return Grid(None, dataset.transform, *size)
+        misses = [np.hypot(*np.subtract(apply(~transform, p.x, p.y), (p.col, p.row))) for p in points]
+        return Grid(crs, transform, *size, {"gcps": points} if max(misses) > 1 else {})
+
+    @functools.cached_property
+    def _names(self) -> tuple[str | None, ...]:
+        """Of all bands. GDAL calls any first three red, green and blue, so only other colour tags count."""
+        roles = [role.name if role.name in _COLOURS else None for role in self.dataset.colorinterp]
+        if roles[:3] == list(_COLOURS[:3]) or len(set(filter(None, roles))) < 2:
+            return self.dataset.descriptions
+        return tuple(name or role for name, role in zip(self.dataset.descriptions, roles, strict=True))
 
     @property
     def band_names(self) -> list[str]:
-        """A band without a description is named by its number."""
-        return [self.dataset.descriptions[band - 1] or f"band_{band}" for band in self.bands]
+        """A band without a name goes by its number."""
+        return [self._names[band - 1] or f"band_{band}" for band in self.bands]
 
     @property
     def units(self) -> list[str]:
@@ -58,15 +83,42 @@ class Raster:
         return self.dataset.block_shapes[0][1] == self.dataset.width
 
     def with_bands(self, names: Sequence[str]) -> "Raster":
-        return Raster(self.dataset, [self.bands[index] for index in find_bands(names, self.band_names)])
+        bands = [self.bands[index] for index in find_bands(names, self.band_names)]
+        return Raster(self.dataset, bands, self.name, self.nodata)
+
+    def undeclared_nodata(self, given: float | None = None) -> float | None:
+        """The user's value, or else that of a black or white collar. What is taken for nodata is said."""
+        if given is not None:
+            return given
+        (height, width), sample = self.dataset.shape, [self.read(window) for window in self.sample_windows()]
+        if fills := {each.as_scene(self.name).fill for each in sample} - {None}:
+            note(f"{self.name} does not declare it, but {fills.pop():g} is taken for nodata. See --nodata.")
+        if (
+            sample[0].mask is not None
+            or any(v is not None and v == v for v in sample[0].nodata)
+            or sample[0].palette is not None
+        ):
+            return None
+        corners = [
+            self.read(Window(column, row, min(width, 8), min(height, 8))).pixels
+            for row in (0, max(height - 8, 0))
+            for column in (0, max(width - 8, 0))
+        ]
+        if (value := collar(corners, [each.pixels for each in sample])) is not None:
+            note(
+                f"{self.name} has a collar of {value} in all bands, which is taken for nodata. See --nodata."
+            )
+        return value
 
     def read(self, window: Window | None = None, shape: tuple[int, int] | None = None) -> Imagery:
         """`shape` picks the nearest pixels, for a preview that has no place."""
         size, masks, template = None if shape is None else (len(self.bands), *shape), [], self.template
         with self._reading():
-            stored = self.dataset.read(self.bands, window=window, out_shape=size)
-            if self.dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]:
-                masks.append(self.dataset.read_masks(1, window=window, out_shape=shape))
+            if len({self.dataset.dtypes[band - 1] for band in self.bands}) == 1:
+                stored = self.dataset.read(self.bands, window=window, out_shape=size)
+            else:  # as a VRT may have them
+                stored = np.stack([self.dataset.read(b, window=window, out_shape=shape) for b in self.bands])
+            masks += [self.dataset.read_masks(band, window=window, out_shape=shape) for band in self._masked]
             if self._alpha:
                 masks.append(self.dataset.read(self._alpha, window=window, out_shape=shape))
 
@@ -74,26 +126,37 @@ class Raster:
             return None if shape else self.grid.part(window) if window else self.grid
 
         mask = np.all(masks, 0) if masks else None
-        return replace(template, pixels=stored.transpose(1, 2, 0), mask=mask, place=place)
+        return replace(template, pixels=stored.transpose(1, 2, 0), mask=mask, place=place).with_nodata(
+            self.nodata
+        )
+
+    @functools.cached_property
+    def _masked(self) -> list[int]:
+        """The bands to ask for GDAL's mask, where that is more than a nodata value or an alpha band."""
+        flags = {b: each for b, each in enumerate(self.dataset.mask_flag_enums, 1) if b in self.bands}
+        shared = [
+            band
+            for band in flags
+            if MaskFlags.per_dataset in flags[band] and MaskFlags.alpha not in flags[band]
+        ]
+        return shared[:1] + [band for band in flags if not flags[band]]
 
     @functools.cached_property
     def template(self) -> Imagery:
         """What all windows share, with no pixels."""
         dataset, palette = self.dataset, None
-        if len(types := {dataset.dtypes[band - 1] for band in self.bands}) > 1:
-            raise RszooError(
-                f"{self.name} has bands of several types, {first_few(sorted(types))}. Give them one."
-            )
-        unsigned, roles = types.pop().startswith("u"), dataset.colorinterp
+        unsigned, roles = all(dataset.dtypes[band - 1][0] == "u" for band in self.bands), dataset.colorinterp
         if roles[0] == ColorInterp.palette and unsigned and self.bands == [1]:
             palette = np.array([colour[:3] for _, colour in sorted(dataset.colormap(1).items())], np.uint8)
-        named = all(dataset.descriptions[band - 1] for band in self.bands)
+        named = any(self._names[band - 1] for band in self.bands)
+        scaling = tuple((dataset.scales[band - 1], dataset.offsets[band - 1]) for band in self.bands)
         return Imagery(
             np.empty((0, 0, len(self.bands))),
             nodata=tuple(dataset.nodatavals[band - 1] for band in self.bands),
             band_names=tuple(self.band_names) if named else None,
             units=tuple(self.units),
             alpha=len(self.bands) == dataset.count and roles[-1] == ColorInterp.alpha and unsigned,
+            scaling=scaling if set(scaling) != {(1, 0)} else (),
             palette=palette,
             from_gdal=True,
         )
@@ -138,73 +201,3 @@ class Raster:
             yield
         except RasterioIOError as error:
             raise RszooError(f"{self.name} is damaged or cut short: {error.__cause__}") from error
-
-
-@contextlib.contextmanager
-def open_raster(path: str | Path, bands: Sequence[int] | None = None) -> Iterator[Raster]:
-    """Open a local raster. `bands` count from 1."""
-    if not Path(path).exists():
-        raise RszooError(f"{path} does not exist.")
-    with gdal_settings():
-        try:
-            dataset = rasterio.open(Path(path).absolute())
-        except RasterioIOError as error:
-            raise RszooError(f"{path} is not a raster that GDAL can read: {error}") from error
-        with dataset:
-            if not dataset.count:
-                raise RszooError(f"{path} has no bands of its own. Export the layer you want as a GeoTIFF.")
-            yield Raster(dataset, bands)
-
-
-def source_files(path: str | Path) -> set[Path]:
-    """Every file that a raster is made of, through VRTs inside VRTs."""
-    found, waiting = {Path(path).resolve()}, [Path(path)]
-    while waiting:
-        with open_raster(waiting.pop()) as raster:
-            new = {Path(file).resolve() for file in raster.dataset.files} - found
-        found |= new
-        waiting += [file for file in new if file.suffix.lower() == ".vrt" and file.exists()]
-    return found
-
-
-@contextlib.contextmanager
-def open_for_one_pass(path: str | Path, bands: Sequence[int] | None = None) -> Iterator[Raster]:
-    """Direct I/O takes uncompressed tiles past GDAL's cache. On strips, it would miss that a file is cut."""
-    with open_raster(path, bands) as raster:
-        tiled = raster.dataset.driver == "GTiff" and not raster.in_strips
-    with rasterio.Env(GTIFF_DIRECT_IO=tiled), open_raster(path, bands) as raster:
-        yield raster
-
-
-@contextlib.contextmanager
-def open_on_grid(
-    path: str | Path,
-    grid: Grid,
-    bands: Sequence[int] | None = None,
-    resampling: str = "nearest",
-    placed: Grid | None = None,
-) -> Iterator[Raster]:
-    """The raster, with the windows of `grid`. `placed` overrides the file's own position."""
-    with open_raster(path, bands) as raster, contextlib.ExitStack() as stack:
-        own, dataset = placed or raster.grid, raster.dataset
-        if (own.height, own.width) != dataset.shape:
-            raise RszooError(f"{path} is not the size of the first band, so one correction cannot fit both.")
-        if own == grid:
-            yield raster
-            return
-        if not own.crs or not grid.crs:
-            which = "has no CRS" if not own.crs else "is on another grid than the bands, which have no CRS"
-            raise RszooError(
-                f"{path} {which}, so it cannot be aligned. Assign one, as with gdal_edit -a_srs."
-            )
-        warped = WarpedVRT(
-            dataset,
-            src_crs=own.crs,
-            src_transform=own.transform,
-            resampling=Resampling[resampling],
-            tolerance=1e-4,  # of a pixel; at GDAL's 0.125, the nearest pixel depends on the window
-            dtype="float32",
-            nodata=np.nan,
-            **grid.profile,
-        )
-        yield Raster(stack.enter_context(warped), raster.bands)

@@ -17,7 +17,7 @@ from rszoo.imagery.pictures import each_source, read_scene
 from rszoo.inference.classifier import Classifier
 from rszoo.inference.saliency import grad_cam, spatial_attention
 from rszoo.labels.names import find_classes
-from rszoo.outputs.files import output_file
+from rszoo.outputs.targets import PNG, output_file
 from rszoo.reports.explanations import draw_explanations
 
 _Model = str | Path | nn.Module
@@ -51,6 +51,7 @@ def explain(
     bands: Sequence[int] | None = None,
     scale: float | None = None,
     device: str | None = None,
+    overwrite: bool = False,
 ) -> list[Explanation]:
     """Grad-CAM, and the learned spatial attention where there is one, for each model.
 
@@ -60,6 +61,7 @@ def explain(
         image: A file, a Pillow image or an array.
         out: A PNG file for the figure, which has the models side by side.
         label: The class to explain. By default each model's own answer.
+        overwrite: Replace a file at `out` that rszoo did not write.
     """
     listed = [models] if isinstance(models, str | Path | nn.Module) else list(models)
     if not 1 <= len(listed) <= MAX_MODELS:
@@ -67,7 +69,7 @@ def explain(
     if len(inputs := list(each_source(image))) != 1:
         raise RszooError(f"explain takes one image, not {len(inputs)}.")
     name = inputs[0] if isinstance(inputs[0], str) else "The image"
-    out = None if out is None else output_file(out, [".png"], name)
+    out = None if out is None else output_file(out, PNG, [name], overwrite)
     picture, results, converters = read_scene(inputs[0], name), [], []
     for model in listed:
         classifier = Classifier(model, bands=bands, scale=scale, device=device)

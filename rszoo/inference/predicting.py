@@ -11,8 +11,8 @@ from rszoo.errors import RszooError
 from rszoo.imagery.files import printable
 from rszoo.imagery.pictures import each_source
 from rszoo.inference.classifier import Classifier, Prediction
-from rszoo.outputs.files import output_file
-from rszoo.outputs.rows import ROW_FORMATS, Row, numbers, write_rows
+from rszoo.outputs.rows import PREDICTIONS, Row, numbers, write_rows
+from rszoo.outputs.targets import output_file
 from rszoo.progress import progress
 
 _Path = str | Path
@@ -34,13 +34,14 @@ class Labelling:
         top_k: int,
         embeddings: bool,
         device: str | None,
+        overwrite: bool,
         **options: Any,
     ) -> None:
         """Takes the arguments of `predict`, and checks them all."""
         self.files: list[Any] = list(each_source(paths))
         if not self.files or not all(isinstance(file, str) for file in self.files):
             raise RszooError("predict takes files, folders and patterns. Classifier takes images in memory.")
-        self.out = None if out is None else output_file(out, ROW_FORMATS, *self.files)
+        self.out = None if out is None else output_file(out, PREDICTIONS, self.files, overwrite)
         self.engine, self.images = Engine.start(device), 0
         classifier, mine = (
             Classifier(model, device=self.engine.device, **options),
@@ -109,6 +110,7 @@ def predict(
     scale: float | None = None,
     device: str | None = None,
     precision: str = "float32",
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Label files, folders or patterns, as `rszoo predict` does. Under `torchrun` the files are shared.
 
@@ -118,6 +120,7 @@ def predict(
         out: A ``.csv``, ``.jsonl`` or ``.parquet`` file, written as the results come.
         top_k: How many classes to give for each image.
         embeddings: Give the vector that the classifier receives, in place of classes.
+        overwrite: Replace a file at `out` that rszoo did not write, or that was edited since.
 
     Returns:
         The number of `images` that have a row, the `failures`, and without `out` the rows as `predictions`.
@@ -126,4 +129,4 @@ def predict(
         RszooError: The model cannot be used, or none of the files.
     """
     options = {"bands": bands, "scale": scale, "precision": precision}
-    return Labelling(model, paths, out, top_k, embeddings, device, **options).report()
+    return Labelling(model, paths, out, top_k, embeddings, device, overwrite, **options).report()

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -38,7 +38,35 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 def in_order(names: Iterable[str]) -> list[str]:
     """`distinct`, sorted with 2 before 10."""
-    return sorted(distinct(names), key=lambda name: re.sub(r"\d+", lambda run: run[0].zfill(20), _key(name)))
+    classes = distinct(names)
+    if all(re.fullmatch(r"-?[0-9]+", as_name(name)) for name in classes):
+        return sorted(classes, key=lambda name: int(as_name(name)))
+    return sorted(classes, key=lambda name: re.sub(r"\d+", lambda run: run[0].zfill(20), _key(name)))
+
+
+def class_numbers(names: Sequence[str]) -> list[int] | None:
+    """The classes as numbers, if all are different whole ones that a 16-bit map can hold."""
+    numbers = [int(text) for text in map(as_name, names) if re.fullmatch(r"[0-9]{1,5}", text)]
+    return numbers if len(set(numbers)) == len(names) and max(numbers, default=0) < 65534 else None
+
+
+def refuse_several_labels(labels: Iterable[str], source: object) -> None:
+    """Raise if the labels are lists of classes, each combination of which would pass for a class."""
+    whole = set(labels)
+    for mark in ";|,+ ":
+        parts = {label: {part.strip(" []'\"") for part in label.split(mark)} - {""} for label in whole}
+        uses = Counter(part for each in parts.values() for part in each)
+        lists = sorted(label for label, each in parts.items() if len(each) > 1)
+        # Names such as "dense residential" share words too, but have fewer combinations than words.
+        shared = mark in ";|" or any(label.startswith("[") for label in lists)
+        if lists and (
+            len(whole) > len(uses) + (mark == " ") * 2
+            or (shared and any(uses[p] > 1 for label in lists for p in parts[label]))
+        ):
+            raise RszooError(
+                f"{source} has several labels an image, such as {lists[0]!r}. Only one class an image is "
+                "supported: keep one label, or name each combination with underscores to make it a class."
+            )
 
 
 def find_classes(names: Iterable[str], known: Sequence[str]) -> dict[str, int]:

@@ -11,10 +11,11 @@ from rasterio.windows import Window
 
 from rszoo.errors import RszooError, first_few, unknown
 from rszoo.imagery.grid import Grid
-from rszoo.imagery.rasters import BLOCK, open_on_grid, open_raster
+from rszoo.imagery.opening import open_on_grid, open_raster
+from rszoo.imagery.rasters import BLOCK
 from rszoo.labels.names import MAX_CLASSES, as_name, in_order, positions
+from rszoo.labels.raster_names import read_class_names
 from rszoo.labels.vectors import burn, read_vectors, vector_layers
-from rszoo.outputs.class_map import read_class_names
 from rszoo.progress import note
 
 _NO_CLASS = {"na", "nodata", "no data", "unclassified", "unlabeled", "unlabelled", "background"}
@@ -59,6 +60,10 @@ class Labels:
 
 
 def open_labels(path: str | Path, grid: Grid, field: str | None = None, layer: str | None = None) -> Labels:
+    if grid.control:
+        raise RszooError(
+            "The raster is placed by control points that no affine transform fits. Warp it first."
+        )
     if vector_layers(Path(path)):
         return _VectorLabels(Path(path), grid, field, layer)
     if field or layer:
@@ -81,7 +86,8 @@ class _VectorLabels(Labels):
             raise RszooError(
                 f"{path}: {field!r} has over {MAX_CLASSES} values. Choose the class with --field."
             )
-        self.names, self._codes = dict(enumerate(names)), positions(values, names)
+        self._shapes, owners = shapely.get_parts(self._shapes, return_index=True)
+        self.names, self._codes = dict(enumerate(names)), positions(values, names)[owners]
         self.unit = "polygons" if shapely.get_dimensions(self._shapes).max() else "points"
 
     def _patches(self) -> Iterator[Patch]:

@@ -19,17 +19,17 @@ def split_groups(
         by_samples: Count a class's samples, and not its groups.
     """
     classes, groups = (np.unique(each, return_inverse=True)[1] for each in (labels, groups))
-    sizes = np.bincount(groups) if by_samples else np.ones(groups.max() + 1, int)
-    taken, assigned = np.zeros((2, len(sizes)), bool)
-    members = [np.unique(groups[classes == index]) for index in range(classes.max() + 1)]
+    taken, assigned = np.zeros((2, groups.max() + 1), bool)
+    members = [np.unique(groups[classes == index], return_counts=True) for index in range(classes.max() + 1)]
     # A group can hold several classes. The rarest chooses first, so that it too lands on both sides.
-    for own in sorted(members, key=len) if share else ():
-        free, total = shuffle(own[~assigned[own]]), sizes[own].sum()
-        counts = sizes[own[taken[own]]].sum() + np.append(0, sizes[free].cumsum())
+    for own, samples in sorted(members, key=lambda each: len(each[0])) if share else ():
+        sizes = samples if by_samples else np.ones_like(samples)
+        free, total = shuffle(own[~assigned[own]]), sizes.sum()
+        counts = sizes[taken[own]].sum() + np.append(0, sizes[own.searchsorted(free)].cumsum())
         misses = np.abs(counts - (share * total if by_samples else round(share * total)))
         taken[free[: np.argmin(misses + total * (counts == 0) + 3 * total * (counts == total))]] = True
         assigned[own] = True
-    for own in members:
+    for own, _ in members:
         if taken[own].all():
             taken[own[0]] = False
     return taken[groups]

@@ -1,6 +1,7 @@
 """Reading polygons and points, in a raster's CRS."""
 
-from pathlib import Path
+import zipfile
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,22 @@ from rasterio.crs import CRS
 from rasterio.features import rasterize
 
 from rszoo.errors import RszooError, first_few, unknown
+from rszoo.imagery.files import is_clutter
 from rszoo.imagery.grid import Grid, reproject_points
+from rszoo.progress import note
 
 _ONLY_VECTORS = (".shp", ".geojson", ".json", ".kml")  # a GeoPackage may hold a raster
+
+
+def _source(path: Path) -> str:
+    """GDAL looks for a shapefile only at the top of a zip, and a file manager zips it with its folder."""
+    if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            members = [PurePosixPath(name) for name in archive.namelist() if name.lower().endswith(".shp")]
+        folders = {member.parent for member in members if not any(map(is_clutter, member.parts))}
+        if len(folders) == 1 and (folder := folders.pop()).parts:
+            return f"/vsizip/{path.absolute()}/{folder}"
+    return str(path.absolute())
 
 
 def vector_layers(path: Path) -> list[str]:
@@ -22,7 +36,7 @@ def vector_layers(path: Path) -> list[str]:
     if "!" in str(path.absolute()) and path.suffix.lower() in (".gpkg", *_ONLY_VECTORS):
         raise RszooError(f"{path.absolute()} cannot be read: pyogrio cuts a path at '!'. Rename or move it.")
     try:
-        return [name for name, geometry in pyogrio.list_layers(path.absolute()) if geometry]
+        return [name for name, geometry in pyogrio.list_layers(_source(path)) if geometry]
     except pyogrio.errors.DataSourceError as error:
         if path.suffix.lower() in _ONLY_VECTORS:
             raise RszooError(f"{path} cannot be read: {error}") from error
@@ -38,7 +52,7 @@ def read_vectors(path: Path, crs: CRS | None, layer: str | None = None) -> tuple
         raise RszooError(f"{path} has several layers: {first_few(layers, 12)}. Choose one with --layer.")
     if layer is not None and layer not in layers:
         raise unknown("layer", layer, layers)
-    meta, _, wkb, columns = pyogrio.raw.read(path.absolute(), layer=layer or layers[0], force_2d=True)
+    meta, _, wkb, columns = pyogrio.raw.read(_source(path), layer=layer or layers[0], force_2d=True)
     if not meta["crs"] or meta["crs"].startswith(("LOCAL_CS", "ENGCRS")):
         raise RszooError(
             f"{path} has no CRS. Assign one in a GIS; a shapefile needs its .prj file beside it."
@@ -49,6 +63,8 @@ def read_vectors(path: Path, crs: CRS | None, layer: str | None = None) -> tuple
     present = ~(shapely.is_missing(geometries) | shapely.is_empty(geometries))
     if not present.any():
         raise RszooError(f"{path} holds no polygons or points.")
+    if not present.all():
+        note(f"{path.name}: {(~present).sum():,} features have no coordinates, and are skipped.")
     source = CRS.from_user_input(meta["crs"])
     try:
         placed = shapely.transform(

@@ -1,27 +1,28 @@
 """Class maps: GeoTIFFs of codes, with colours and names that a GIS shows.
 
-Code 0 is unclassified, classes count from 1, and the type's largest value is nodata.
+Code 0 is unclassified, classes count from 1, and the type's largest value is nodata. Classes that are numbers
+keep them; if one is 0, unclassified is the value below nodata.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
-import rasterio.shutil
-from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
 from rszoo.imagery.grid import Grid
-from rszoo.outputs.files import output_file, write_text
-from rszoo.outputs.geotiff import GEOTIFF, create_geotiff, sidecar
+from rszoo.labels.names import class_numbers
+from rszoo.outputs.files import together, write_text
+from rszoo.outputs.geotiff import TAGS, create_geotiff, geotiff_type, sidecar
 from rszoo.outputs.legend import PREVIEW_SIDE, class_colors, paint, write_preview
+from rszoo.outputs.targets import PNG, output_file
 from rszoo.progress import progress
 
 UNCLASSIFIED_NAME = "Unclassified"
-TAGS = "RSZOO"  # our own metadata domain
+_PREFIX = "RSZOO_"  # of tags in the default domain, which survive a copy by GDAL
 _LEGEND_LINES = 30
 
 
@@ -34,33 +35,43 @@ def preview_path(path: str | Path) -> Path:
     return Path(f"{path}.png")
 
 
-def map_file(path: str | Path, *inputs: str | Path) -> Path:
-    """`output_file` for a map and its preview."""
-    path = output_file(path, GEOTIFF, *inputs)
-    output_file(preview_path(path), [".png"], *inputs)
+def map_file(path: str | Path, inputs: Collection[str | Path], overwrite: bool) -> Path:
+    """`output_file` for a map and its preview, which is ours if it lies beside a map of ours."""
+    path = output_file(path, geotiff_type("class map"), inputs, overwrite)
+    output_file(preview_path(path), PNG, inputs, overwrite or path.exists())
     return path
+
+
+def read_tag(dataset: Any, name: str) -> str | None:
+    return dataset.tags().get(_PREFIX + name.upper()) or dataset.tags(ns=TAGS).get(name)
 
 
 class AreaTally:
     """The pixels and the ground area of each code from 0 to `codes` - 1, window by window."""
 
     def __init__(self, grid: Grid, codes: int) -> None:
-        self._row_hectares = None if grid.metres is None else grid.metres.prod(0) / 1e4
-        self.pixels = np.zeros(codes, np.int64)
+        self._grid, self.pixels = grid, np.zeros(codes, np.int64)
         self.hectares = None if grid.metres is None else np.zeros(codes)
 
     def add(self, window: Window, codes: np.ndarray) -> None:
         size = len(self.pixels)
         counts = np.bincount(codes.ravel(), minlength=size)[:size]
         self.pixels += counts
-        if self._row_hectares is not None and self.hectares is not None:
-            rows = self._row_hectares[window.toslices()[0]]
-            if np.ptp(rows):
-                self.hectares += np.bincount(codes.ravel(), rows.repeat(codes.shape[1]), size)[:size]
-            else:
-                self.hectares += counts * rows[0]
+        if self.hectares is not None:
+            each = self._grid.square_metres(window) / 1e4
+            self.hectares += (
+                np.bincount(codes.ravel(), each.ravel(), size)[:size] if each.ndim else counts * each
+            )
 
 
+def _stored_codes(class_names: Sequence[str]) -> tuple[list[int], int]:
+    """The codes of unclassified and of each class, and that of nodata."""
+    own = list(class_numbers(class_names) or range(1, len(class_names) + 1))
+    nodata = nodata_code(max(own) + (0 in own))
+    return [nodata - 1 if 0 in own else 0, *own], nodata
+
+
+@together()
 def write_class_map(
     path: str | Path,
     grid: Grid,
@@ -71,33 +82,42 @@ def write_class_map(
 ) -> dict[str, Any]:
     """Write `blocks` of codes, and a PNG preview. Return the area of each class.
 
-    Blocks may have any size and order, but must not overlap; what they leave out is nodata.
+    In a block, classes count from 1, and nodata is `nodata_code`. Blocks may have any size and order, but
+    must not overlap; what they leave out is nodata.
     """
     names, colors = [UNCLASSIFIED_NAME, *class_names], class_colors(class_names)
-    nodata = nodata_code(len(class_names))
-    dtype = np.min_scalar_type(nodata)
+    (stored, nodata), missing = _stored_codes(class_names), nodata_code(len(class_names))
+    recoding = np.full(missing + 1, nodata, np.min_scalar_type(nodata))
+    recoding[: len(stored)] = stored
+    dtype, as_given = recoding.dtype, stored == list(range(len(stored)))
+    categories = [""] * (max(stored) + 1)
+    for code, name in zip(stored, names, strict=True):
+        categories[code] = name
     tally = AreaTally(grid, len(names))
     step = -(-max(grid.width, grid.height) // PREVIEW_SIDE)
-    preview = np.full((-(-grid.height // step), -(-grid.width // step)), nodata, dtype)
+    preview = np.full((-(-grid.height // step), -(-grid.width // step)), missing, np.min_scalar_type(missing))
     with (
-        create_geotiff(path, grid, count=1, dtype=dtype.name, nodata=nodata) as dataset,
+        create_geotiff(path, "class map", grid, count=1, dtype=dtype.name, nodata=nodata) as dataset,
         progress(activity, grid.width * grid.height, "pixels") as advance,
     ):
-        dataset.write_colormap(1, {code: (*color, 255) for code, color in enumerate(colors)})
+        dataset.write_colormap(1, {code: (*color, 255) for code, color in zip(stored, colors, strict=True)})
         dataset.set_band_description(1, "class")
-        dataset.update_tags(ns=TAGS, class_names=json.dumps(names), **(tags or {}))
+        own = {"class_names": json.dumps(categories), **(tags or {})}
+        dataset.update_tags(**{_PREFIX + name.upper(): value for name, value in own.items()})
         for window, codes in blocks:
-            dataset.write(codes.astype(dtype, copy=False)[None], window=window)
+            dataset.write(
+                (codes.astype(dtype, copy=False) if as_given else recoding[codes])[None], window=window
+            )
             tally.add(window, codes)
             sample = codes[-window.row_off % step :: step, -window.col_off % step :: step]
             row, column = -(-window.row_off // step), -(-window.col_off // step)
             preview[row : row + sample.shape[0], column : column + sample.shape[1]] = sample
             advance(codes.size)
-    _write_category_names(path, names)
+    _write_category_names(path, categories)
     total = int(tally.pixels.sum())
     classes: list[dict[str, Any]] = [
         {
-            "code": code,
+            "code": stored[code],
             "name": name,
             "pixels": int(tally.pixels[code]),
             "share": int(tally.pixels[code]) / max(total, 1),
@@ -108,7 +128,7 @@ def write_class_map(
     ]
     largest = sorted(classes, key=lambda row: -row["pixels"])[:_LEGEND_LINES]
     legend = [
-        (colors[row["code"]], f"{' '.join(row['name'].split())[:40]}  {row['share']:.1%}")
+        (colors[stored.index(row["code"])], f"{' '.join(row['name'].split())[:40]}  {row['share']:.1%}")
         for row in classes
         if row in largest and row["pixels"]
     ]
@@ -130,27 +150,3 @@ def _write_category_names(path: str | Path, names: Sequence[str]) -> None:
         ElementTree.SubElement(categories, "Category").text = name
     ElementTree.indent(root)
     write_text(sidecar(path), ElementTree.tostring(root, encoding="unicode") + "\n")
-
-
-def read_class_names(dataset: Any) -> dict[int, str]:
-    """The names of a raster's codes: GDAL's categories or attribute table, or else our tag in the file."""
-    # rasterio has no call for either, but GDAL copies both into a VRT.
-    with MemoryFile(ext=".vrt") as file:
-        rasterio.shutil.copy(dataset, file.name, driver="VRT")
-        band = ElementTree.fromstring(file.read().decode(errors="replace")).findall("VRTRasterBand")[0]
-    names = [category.text or "" for category in band.iterfind("CategoryNames/Category")]
-    names = names or json.loads(dataset.tags(ns=TAGS).get("class_names", "[]"))
-    pairs = enumerate(names) if names else _attribute_table(band)
-    return {code: name.strip() for code, name in pairs if name.strip()}
-
-
-def _attribute_table(band: ElementTree.Element) -> list[tuple[int, str]]:
-    fields = band.findall("GDALRasterAttributeTable/FieldDefn")
-    usages = [field.findtext("Usage") for field in fields]  # 2 is a class's name, and 5 its value
-    if "2" not in usages:
-        return []
-    rows = [[cell.text or "" for cell in row] for row in band.iterfind("GDALRasterAttributeTable/Row")]
-    return [
-        (int(float(row[usages.index("5")])) if "5" in usages else index, row[usages.index("2")])
-        for index, row in enumerate(rows)
-    ]

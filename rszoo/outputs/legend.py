@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from rszoo.outputs.files import atomic
+from rszoo.outputs.targets import WRITER
 
 Color = tuple[int, ...]
 PREVIEW_SIDE = 720
@@ -71,4 +73,5 @@ def write_preview(path: Path, picture: np.ndarray, legend: Sequence[tuple[Color,
         draw.rectangle((left, top, left + 16, top + 16), fill=color, outline="#555555")
         draw.text((left + line, top), text, fill="black", font=font)
     with atomic(path) as partial:
-        page.save(partial, format="png")
+        (origin := PngInfo()).add_text("Software", WRITER)
+        page.save(partial, format="png", pnginfo=origin)

@@ -1,6 +1,8 @@
 """Writing rows as they arrive: CSV, JSON Lines or Parquet."""
 
+import contextlib
 import csv
+import hashlib
 import itertools
 import json
 import re
@@ -10,13 +12,45 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from rszoo.cache import cache_dir, digest, remember
 from rszoo.outputs.files import atomic
+from rszoo.outputs.targets import FileType
 
 Row = dict[str, Any]  # every row has the same keys; a value is text, a number or a vector
-ROW_FORMATS = (".csv", ".jsonl", ".parquet")
+_OUR_COLUMNS = re.compile(
+    r"path,(label,probability(,label_\d+,probability_\d+)*|embedding|embedding_0(,embedding_\d+)*)"
+)
 _ROW_GROUP = 1024
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def _receipt(path: Path) -> Path:
+    return cache_dir("tables") / digest(path.resolve())
+
+
+def _checksum(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def _is_our_table(path: Path) -> bool:
+    """People correct labels in the table that they were given, and it is then no longer ours."""
+    if (receipt := _receipt(path)).exists():
+        return receipt.read_bytes() == _checksum(path)
+    with contextlib.suppress(ValueError, TypeError), path.open(encoding="utf-8") as file:
+        if path.suffix.lower() == ".parquet":
+            import pyarrow.parquet
+
+            return bool(_OUR_COLUMNS.fullmatch(",".join(pyarrow.parquet.read_schema(path).names)))
+        first = file.readline(1 << 24).rstrip("\n")
+        return bool(
+            _OUR_COLUMNS.fullmatch(first if path.suffix.lower() == ".csv" else ",".join(json.loads(first)))
+        )
+    return False
+
+
+PREDICTIONS = FileType((".csv", ".jsonl", ".parquet"), _is_our_table)
 
 
 def write_rows(path: Path, rows: Iterable[Row]) -> None:
@@ -24,9 +58,10 @@ def write_rows(path: Path, rows: Iterable[Row]) -> None:
     with atomic(path) as partial:
         if path.suffix.lower() == ".parquet":
             _write_parquet(partial, iter(rows))
-            return
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            print_rows(file, rows, path.suffix.lower()[1:])
+        else:
+            with partial.open("w", encoding="utf-8", newline="") as file:
+                print_rows(file, rows, path.suffix.lower()[1:])
+    remember(_receipt(path), _checksum(path))
 
 
 def print_rows(file: TextIO, rows: Iterable[Row], kind: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rszoo.errors import RszooError
 from rszoo.imagery.bands import band_key
-from rszoo.imagery.rasters import open_raster
+from rszoo.imagery.opening import open_raster
 from rszoo.metrics.confusion import defined
 from rszoo.outputs.run_folders import PAGE
 from rszoo.pixels.gaussians import fit_gaussians, jeffries_matusita, transformed_divergence
@@ -30,6 +30,7 @@ def analyze(
     bands: Sequence[str] | None = None,
     max_pixels: int = MAX_PIXELS,
     out: str | Path | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Band correlations and their ranking over the whole stack, and the separability of the classes.
 
@@ -52,7 +53,7 @@ def analyze(
         "classes": classes,
         "separability": separability(samples),
     }
-    with claimed_for(out, "analyze", covariance.tolist(), samples) as folder:
+    with claimed_for(out, "analyze", covariance.tolist(), samples, overwrite=overwrite) as folder:
         report["report"], title = str(folder / PAGE), f"Bands and classes of {Path(stack).name}"
         write_analysis(folder, title, report, samples.band_units or [], spectral_bands(samples), samples.unit)
     return report

@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from rszoo.errors import RszooError
+from rszoo.errors import RszooError, first_few
 from rszoo.imagery import footprints
-from rszoo.imagery.rasters import Raster, open_raster
-from rszoo.labels.names import distinct, positions
+from rszoo.imagery.opening import open_raster
+from rszoo.imagery.places import OUTLINES_TAG, reprojected, unpack_outlines
+from rszoo.imagery.rasters import Raster
+from rszoo.labels.names import distinct, find_classes, positions
 from rszoo.labels.on_grid import Labels, open_labels
+from rszoo.labels.raster_names import read_class_names
+from rszoo.labels.vectors import burn
 from rszoo.metrics.area import area_adjusted
 from rszoo.metrics.confusion import UNCLASSIFIED, grouped_score
-from rszoo.outputs.class_map import TAGS, UNCLASSIFIED_NAME, AreaTally, read_class_names
+from rszoo.outputs.class_map import UNCLASSIFIED_NAME, AreaTally, read_tag
 from rszoo.pixels.samples import claimed_for
 from rszoo.progress import note
 
@@ -28,6 +32,7 @@ def assess(
     stratified: bool = False,
     include_training: bool = False,
     out: str | Path | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """The error matrix and its accuracies; with `out`, also as a page in that folder.
 
@@ -39,9 +44,12 @@ def assess(
         if dataset.count != 1:
             raise RszooError(f"{class_map} has {dataset.count} bands, but a class map has one.")
         given = read_class_names(dataset)
-        trained_on = None if include_training else dataset.tags(ns=TAGS).get(footprints.TAG)
+        tags = (footprints.TAG, OUTLINES_TAG)
+        trained_on, outlines = (None if include_training else read_tag(dataset, tag) for tag in tags)
         source = open_labels(labels, grid, field, layer)
-        tallies, seen_groups = _cross_tabulate(raster, source, footprints.cells_on(trained_on, grid))
+        tallies, seen_groups = _cross_tabulate(
+            raster, source, footprints.cells_on(trained_on, grid), outlines
+        )
         areas = AreaTally(grid, _CODES)
         for window in raster.windows():
             areas.add(window, _codes(raster.read(window).floats()[0], class_map))
@@ -68,10 +76,20 @@ def assess(
     class_of = np.full(max([*names, _CODES]) + 1, UNCLASSIFIED)
     class_of[list(names)] = positions(list(names.values()), classes)
     codes, which = np.unique(reference, return_inverse=True)
-    reference = positions([source.names[code] for code in codes.tolist()], classes, labels)[which]
+    spelled = [source.names[code] for code in codes.tolist()]
+    if (known := find_classes(spelled, classes)) and (absent := [n for n in spelled if n not in known]):
+        note(f"The map has no class {first_few(absent)}, so those labels count as omissions.")
+        classes = [*classes, *distinct(absent)]
+    reference = positions(spelled, classes, labels)[which]
     confusion, report = grouped_score(classes, reference, class_of[mapped], groups, pixels)
     report |= {"map": str(class_map), "labels": str(labels), "left_out": left_out}
     report["tested_on"] = f"{report['samples']:,} pixels in {report['groups']:,} {source.unit}"
+    report["held_apart"] = "what the map's model was trained on"
+    if not (trained_on or outlines):
+        reason = (
+            "as asked" if include_training else "since the map does not say what its model was trained on"
+        )
+        report["held_apart"] = f"nothing, {reason}"
     if stratified:
         if source.unit == "polygons" and report["groups"] < report["samples"]:
             raise RszooError(
@@ -84,7 +102,7 @@ def assess(
     if out is not None:
         from rszoo.reports.pixels import write_accuracy
 
-        with claimed_for(out, "assess", report) as folder:
+        with claimed_for(out, "assess", report, overwrite=overwrite) as folder:
             write_accuracy(folder, f"Accuracy of {Path(class_map).name}", report, confusion)
     return report
 
@@ -98,9 +116,19 @@ def _codes(values: np.ndarray, path: str | Path) -> np.ndarray:
     return np.nan_to_num(values, nan=_CODES).astype(np.int64)
 
 
-def _cross_tabulate(raster: Raster, source: Labels, trained: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of group, reference code, map code and pixel count; and the groups that hold a `trained` cell."""
-    tallies, seen = [], []
+def _cross_tabulate(
+    raster: Raster, source: Labels, trained: np.ndarray, outlines: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of group, reference code, map code and pixel count; and the groups that hold a `trained` cell.
+
+    So do those that reach into the `outlines` of training scenes.
+    """
+    import shapely
+
+    tallies, seen, grid = [], [], source.grid
+    placed = unpack_outlines(outlines if outlines and grid.crs else "")
+    placed = reprojected(placed, "EPSG:4326", grid.crs) if len(placed) else placed
+    scenes = shapely.STRtree(shapely.polygons(placed[~np.isnan(placed).any((1, 2))]))
     for patch in source:
         mapped = _codes(raster.read(patch.window).floats().ravel()[patch.where], raster.dataset.name)
         # One integer for the three sorts far faster than rows of them.
@@ -114,4 +142,8 @@ def _cross_tabulate(raster: Raster, source: Labels, trained: np.ndarray) -> tupl
         ]
         tallies.append(np.column_stack([*found, pixels]))
         seen.append(np.unique(patch.groups[np.isin(patch.cells(source.grid), trained)]))
+        part = grid.part(patch.window)
+        if len(near := scenes.query(shapely.box(*part.bounds))):
+            covered = burn(scenes.geometries[near], near, part).ravel()[patch.where] >= 0
+            seen.append(np.unique(patch.groups[covered]))
     return np.concatenate(tallies), np.concatenate(seen)

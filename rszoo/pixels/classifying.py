@@ -10,7 +10,8 @@ from rasterio.windows import Window
 from rszoo.errors import RszooError, first_few
 from rszoo.imagery import footprints
 from rszoo.imagery.bands import has_bands
-from rszoo.imagery.rasters import Raster, open_for_one_pass, open_raster
+from rszoo.imagery.opening import open_for_one_pass, open_raster, source_files
+from rszoo.imagery.rasters import Raster
 from rszoo.imagery.windows import map_windows
 from rszoo.labels.names import MAX_CLASSES
 from rszoo.outputs.class_map import map_file, nodata_code, write_class_map
@@ -25,13 +26,14 @@ def classify(
     bands: Sequence[str] | None = None,
     device: str = "cpu",
     threads: int | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write the map and its preview, and return the area of each class.
 
     The model's bands are found by name and must have the units it was trained on, unless `bands` names the
     stack's bands that stand for them, in order.
     """
-    out = map_file(out, stack)
+    out = map_file(out, source_files(stack), overwrite)
     if threads is not None and threads < 1:
         raise RszooError(f"--threads must be 1 or more, not {threads}.")
     loaded = load_model(model)
@@ -40,7 +42,7 @@ def classify(
         grid, windows, numbers = raster.grid, raster.windows(), _match_bands(loaded, raster, bands).bands
 
     def work(raster: Raster, window: Window) -> np.ndarray:
-        return classify_block(coder, raster.read(window).floats())
+        return classify_block(coder, raster.read(window).floats(loaded.scaled))
 
     tags = {footprints.TAG: loaded.trained_on} if loaded.trained_on else {}
     with map_windows(work, lambda: open_for_one_pass(stack, numbers), windows, threads) as blocks:

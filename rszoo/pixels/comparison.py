@@ -12,7 +12,7 @@ import numpy as np
 from rszoo.errors import RszooError
 from rszoo.imagery.bands import band_key, find_bands
 from rszoo.imagery.grid import Grid
-from rszoo.imagery.rasters import open_raster
+from rszoo.imagery.opening import open_raster
 from rszoo.outputs.run_folders import PAGE
 from rszoo.pixels.analysis import band_covariance, rank_triples, spectral_bands
 from rszoo.pixels.classifying import classify_block
@@ -47,6 +47,7 @@ def compare(
     max_pixels: int = MAX_PIXELS,
     seed: int = 0,
     out: str | Path | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Every method on the spectral bands, and BPN-EDBD in the cases A, B and C, in one report.
 
@@ -59,7 +60,7 @@ def compare(
         raise RszooError(f"A comparison needs test data: more {samples.unit}, and a --test-ratio above 0.")
     spectral = tuple(spectral_bands(samples) or samples.band_names)
     cases = _cases(stack, samples, samples.with_bands(bands).band_names if bands else None, spectral)
-    with claimed_for(out, "compare", [cases, seed], training, testing) as folder:
+    with claimed_for(out, "compare", [cases, seed], training, testing, overwrite=overwrite) as folder:
         report, maps, grid = _experiments(stack, training, testing, spectral, cases, seed)
         report["report"], title = str(folder / PAGE), f"Methods compared on {Path(stack).name}"
         write_comparison(folder, title, report, maps, samples.class_names, grid, paper_pixels=PAPER_PIXELS)

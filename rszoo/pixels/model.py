@@ -11,7 +11,7 @@ from rszoo.outputs.files import read_json, write_bytes, write_json
 from rszoo.pixels.methods import create_classifier
 from rszoo.pixels.methods.base import PixelClassifier
 
-FORMAT = 1
+FORMAT = 2  # adds `scaled`. A model without it is written as format 1.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,13 +25,18 @@ class PixelModel:
     band_names: list[str]
     band_units: list[str] | None  # None for a table, which does not say
     trained_on: str | None  # see rszoo.imagery.footprints
+    scaled: bool = False  # whether it takes values with a raster's scale and offset applied, or as stored
 
     def save(self, folder: Path) -> None:
         arrays = {name: np.ascontiguousarray(array) for name, array in self.classifier.arrays_.items()}
         write_bytes(folder / "model.safetensors", safetensors.numpy.save(arrays))
         described = {name: value for name, value in vars(self).items() if name != "classifier"}
         settings = self.classifier.get_params()
-        write_json(folder / "config.json", {"rszoo_pixels": FORMAT, "settings": settings, **described})
+        if not self.scaled:
+            del described["scaled"]
+        write_json(
+            folder / "config.json", {"rszoo_pixels": 1 + self.scaled, "settings": settings, **described}
+        )
 
 
 def load_model(folder: str | Path) -> PixelModel:
@@ -40,8 +45,8 @@ def load_model(folder: str | Path) -> PixelModel:
     config = read_json(path) if path.is_file() else None
     if not isinstance(config, dict) or "rszoo_pixels" not in config:
         raise RszooError(f"{folder} is not a pixel model: name the --out folder of 'rszoo pixels train'.")
-    if (version := config.pop("rszoo_pixels")) != FORMAT:
-        raise RszooError(f"{folder} has model format {version}; this rszoo reads {FORMAT}. Upgrade it.")
+    if (version := config.pop("rszoo_pixels")) not in (1, FORMAT):
+        raise RszooError(f"{folder} has model format {version}; this rszoo reads up to {FORMAT}. Upgrade it.")
     try:
         classifier = create_classifier(config["method"], config["preset"], **config.pop("settings"))
         arrays = safetensors.numpy.load(Path(folder, "model.safetensors").read_bytes())

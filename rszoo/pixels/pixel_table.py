@@ -1,23 +1,28 @@
 """Labelled pixels from a text table: one pixel a row, and its class last."""
 
 import dataclasses
-import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from rszoo.errors import RszooError, first_few, unknown
+from rszoo.imagery.fill import marked
 from rszoo.labels.names import MAX_CLASSES, as_name, distinct, in_order, positions
-from rszoo.labels.tables import Table, is_number, plain_name, read_table
+from rszoo.labels.tables import Table, is_number, read_table
 from rszoo.pixels.samples import Samples
+from rszoo.pixels.table_columns import feature_columns, group_rows, refuse_identifiers
 from rszoo.progress import note
 
 _CLASS_COLUMNS = ("class", "label")
-_GROUP_COLUMNS = ("polygon", "polygon_id", "group")
-_NOT_BANDS = ("", "id", "fid", "index", "unnamed0", "lon", "lat", "longitude", "latitude")
 
 
-def read_pixel_table(path: str | Path, field: str | None = None) -> Samples:
+def read_pixel_table(
+    path: str | Path,
+    field: str | None = None,
+    features: Sequence[str] | None = None,
+    groups: str | None = None,
+) -> Samples:
     """The class is in the column named `field`, or else "class" or "label", or else in the last."""
     if Path(path).suffix.lower() in (".tif", ".tiff", ".vrt", ".img", ".jp2"):
         raise RszooError(f"{path} is a raster, so it needs --labels.")
@@ -27,17 +32,15 @@ def read_pixel_table(path: str | Path, field: str | None = None) -> Samples:
         raise unknown("column", field, header)
     class_column = len(header) - 1 if named is None else named
     columns = [column for column in range(len(header)) if column != class_column]
-    names, group_column = [], None
     if named is not None or _starts_with_header(table):
-        group_column = table.column(*_GROUP_COLUMNS)
-        group_column = None if group_column == class_column else group_column
         table = table.body()
-        columns = _band_columns(table, header, columns)
-        if not all(is_number(header[column]) for column in columns):
-            names = [header[column] for column in columns]
-    if not columns:
+    else:
+        header = _numbered(len(header))
+    bands = feature_columns(table, header, columns, features)
+    if not bands:
         raise RszooError(f"{path} has no column of band values.")
-    features = table.numbers(columns).astype(np.float32)
+    names = [] if all(is_number(header[column]) for column in bands) else [header[column] for column in bands]
+    measured = table.numbers(bands).astype(np.float32)
     values = [as_name(text) for text in table.texts(class_column)]
     classes = in_order(values)
     if len(classes) > MAX_CLASSES or any(
@@ -47,29 +50,21 @@ def read_pixel_table(path: str | Path, field: str | None = None) -> Samples:
             f"{path}: column {class_column + 1} does not hold classes ({first_few(classes, 3)}). "
             "Put the class last, or name its column with --field."
         )
-    # Equal rows, and those of one polygon, stay on one side of a split.
-    groups = np.unique(
-        features if group_column is None else table.texts(group_column), axis=0, return_inverse=True
-    )[1]
-    return Samples(
-        features, positions(values, classes), groups.ravel(), classes, names or _numbered(len(columns))
-    )
-
-
-def _band_columns(body: Table, header: list[str], columns: list[int]) -> list[int]:
-    """Those of `columns` that hold measurements. A model would learn positions and row numbers by heart."""
-    names = {column: plain_name(header[column]) for column in columns}
-    others = {*_NOT_BANDS, *map(plain_name, _GROUP_COLUMNS)}
-    if {"x", "y"} < set(names.values()):
-        others |= {"x", "y"}
-    bands = [
-        column
-        for column in columns
-        if names[column] not in others and any(re.search(r"\d", row[column]) for row in body.rows)
-    ]
-    if skipped := [header[column] or f"column {column + 1}" for column in columns if column not in bands]:
-        note(f"{body.path}: not taken as bands: {first_few(skipped)}.")
-    return bands
+    labels, others = positions(values, classes), [column for column in columns if column not in bands]
+    if not features:
+        refuse_identifiers(table, [header[column] for column in bands], measured, labels)
+    own, unit = group_rows(table, header, others, labels, groups)
+    if own is None:  # equal rows stay on one side of a split
+        own = np.unique(measured, axis=0, return_inverse=True)[1].ravel()
+    samples = Samples(measured, labels, own, classes, names or _numbered(len(bands)), unit)
+    if (missing := marked(measured)) is not None:
+        if missing.any(1).all():
+            raise RszooError(
+                f"Every row of {path} holds a mark of missing data, such as {measured[missing][0]:g}."
+            )
+        note(f"{path}: {missing.any(1).sum():,} rows hold {measured[missing][0]:g}, and are left out.")
+        samples = samples.take(np.flatnonzero(~missing.any(1)))
+    return samples
 
 
 def _numbered(count: int) -> list[str]:

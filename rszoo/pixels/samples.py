@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from rszoo.cache import digest
 from rszoo.errors import RszooError, first_few
 from rszoo.imagery.bands import find_bands
 from rszoo.imagery.grid import Grid
-from rszoo.imagery.rasters import open_raster
+from rszoo.imagery.opening import open_raster
 from rszoo.labels.names import distinct, positions
 from rszoo.outputs.run_folders import claimed
 from rszoo.progress import note
@@ -60,16 +60,19 @@ class Samples:
         ]
 
 
+@contextlib.contextmanager
 def claimed_for(
-    out: str | Path | None, command: str, settings: Any, *samples: Samples
-) -> contextlib.AbstractContextManager[Path]:
+    out: str | Path | None, command: str, settings: Any, *samples: Samples, overwrite: bool
+) -> Iterator[Path]:
     """The folder of a command's run on `samples`. Without `out`, it is named after the run."""
     content = hashlib.sha256()
     for part in samples:
         for array in (part.features, part.labels, part.groups):
             content.update(array.tobytes())
     run = digest(command, settings, content.hexdigest(), [(p.class_names, p.band_names) for p in samples])
-    return claimed(out or f"runs/{command}-{run[:8]}", {"command": f"pixels {command}", "run": run})
+    identity = {"command": f"pixels {command}", "run": run}
+    with claimed(out or f"runs/{command}-{run[:8]}", identity, overwrite) as claim, claim.writing() as folder:
+        yield folder
 
 
 def sample_stack(

@@ -31,6 +31,8 @@ def train(
     labels: str | Path | None = None,
     field: str | None = None,
     layer: str | None = None,
+    features: Sequence[str] | None = None,
+    groups: str | None = None,
     test: str | Path | None = None,
     method: str = "bpn-edbd",
     preset: str = "default",
@@ -39,12 +41,16 @@ def train(
     test_ratio: float = TEST_RATIO,
     max_pixels: int = MAX_PIXELS,
     seed: int = 0,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Train on a stack with `labels`, or on a table, and write the model and its report to `out`.
 
     The accuracy is that on `test`, of the same kind as the training labels, or else on a `test_ratio` of the
     polygons, blocks or rows, which are held out. With a ratio of 0, ``oa`` and ``kappa`` are None.
+    A table's `features` and `groups` name its columns of measurements, and the one that groups its rows.
     """
+    if labels is not None and (features or groups):
+        raise RszooError("--features and --groups are for a table. A stack's bands are chosen with --bands.")
     settings = {"seed": seed, **(settings or {})}
     for name in settings.keys() & {"method", "preset"}:
         raise RszooError(f"The {name} is not a setting. Give it with --{name}.")
@@ -52,7 +58,7 @@ def train(
 
     def read(path: str | Path) -> Samples:
         if labels is None:
-            return read_pixel_table(path, field)
+            return read_pixel_table(path, field, features, groups)
         return sample_stack(source, path, field, layer, bands, max_pixels, seed)
 
     training = read(labels or source)
@@ -64,10 +70,12 @@ def train(
     place = None
     if training.grid and training.cells is not None:
         place = footprints.pack(training.grid, training.cells)
-    with claimed_for(out, "train", [method, preset, classifier.get_params()], training, testing) as folder:
+    with claimed_for(
+        out, "train", [method, preset, classifier.get_params()], training, testing, overwrite=overwrite
+    ) as folder:
         confusion, report = fit_and_score(classifier, training, testing)
         names = training.class_names, training.band_names, training.band_units
-        PixelModel(classifier, method, preset, *names, place).save(folder)
+        PixelModel(classifier, method, preset, *names, place, scaled=labels is not None).save(folder)
         report |= {
             "model": str(folder),
             "method": method,
@@ -75,6 +83,7 @@ def train(
             "settings": classifier.get_params(),
             "bands": training.band_names,
             "trained_on": describe(training),
+            "held_apart": "the test labels" if test else training.unit,
             "tested_on": describe(testing) if confusion else None,
         }
         write_accuracy(folder, f"{method} on {Path(source).name}", report, confusion, classifier.history_)

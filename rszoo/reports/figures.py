@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rszoo.outputs.files import write_bytes
+from rszoo.outputs.targets import WRITER
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -39,7 +40,7 @@ def canvas(width: float, height: float) -> Iterator[Figure]:
 def to_png(figure: Figure, path: str | Path | None = None) -> bytes:
     """The figure as PNG, which is also written to `path` if that is given."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png")
+    figure.savefig(buffer, format="png", metadata={"Software": WRITER})
     if path is not None:
         write_bytes(path, buffer.getvalue())
     return buffer.getvalue()

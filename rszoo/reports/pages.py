@@ -13,7 +13,7 @@ import jinja2
 from markupsafe import Markup
 
 from rszoo import __version__
-from rszoo.outputs.files import write_json, write_text
+from rszoo.outputs.files import together, write_json, write_text
 from rszoo.outputs.run_folders import PAGE, REPORT
 
 MISSING = "–"
@@ -74,6 +74,7 @@ def write_page(path: str | Path, template: str, /, *, title: str, **values: Any)
     write_text(path, str(render(template, title=title, **values)) + "\n")
 
 
+@together()
 def write_report_files(folder: Path, template: str, document: dict[str, Any], /, **values: Any) -> None:
     """A report is a page for people and the same figures as JSON. That goes last, and marks it as whole."""
     write_page(folder / PAGE, template, **values)

@@ -8,11 +8,23 @@ import numpy as np
 
 from rszoo.imagery.grid import Grid
 from rszoo.metrics.confusion import Confusion
+from rszoo.outputs.run_folders import CURVES
 from rszoo.reports.matrix_figure import confusion_figure
 from rszoo.reports.pages import write_report_files
 
 Report = dict[str, Any]
-_FACTS = ("method", "preset", "settings", "bands", "trained_on", "tested_on", "map", "labels", "left_out")
+_FACTS = (
+    "method",
+    "preset",
+    "settings",
+    "bands",
+    "trained_on",
+    "tested_on",
+    "held_apart",
+    "map",
+    "labels",
+    "left_out",
+)
 
 
 def write_accuracy(
@@ -22,7 +34,7 @@ def write_accuracy(
     if history:
         from rszoo.reports.figures import learning_curves
 
-        curves = learning_curves(history, folder / "curves.png")
+        curves = learning_curves(history, folder / CURVES)
     facts = {name: value for name, value in report.items() if name in _FACTS}
     values = {"facts": facts, "matrix": confusion and confusion_figure(confusion), "curves": curves}
     write_report_files(folder, "pixel_accuracy.html", report, title=title, report=report, **values)

@@ -14,6 +14,8 @@ from PIL import Image
 from rszoo.errors import RszooError
 from rszoo.metrics.confusion import Confusion
 from rszoo.metrics.probabilities import calibration, roc_curve
+from rszoo.outputs.files import together
+from rszoo.outputs.run_folders import CURVES
 from rszoo.reports.matrix_figure import confusion_figure
 from rszoo.reports.pages import image_uri, write_report_files
 from rszoo.reports.scales import Scale
@@ -102,6 +104,7 @@ def summarize(class_names: Sequence[str], labels: ArrayLike, probabilities: Arra
     return _Evaluation(class_names, labels, probabilities).summary()
 
 
+@together()
 def write_report(
     out_dir: str | Path,
     *,
@@ -147,7 +150,7 @@ def write_report(
     if history:
         from rszoo.reports.figures import learning_curves  # nothing else here needs matplotlib
 
-        curves = learning_curves(history, out_dir / "curves.png")
+        curves = learning_curves(history, out_dir / CURVES)
     write_report_files(
         out_dir,
         "scene_accuracy.html",

@@ -8,8 +8,7 @@ from typing import TypeVar
 from torch import Tensor, nn
 
 from rszoo import hardware
-from rszoo.cache import cache_dir, digest
-from rszoo.outputs.files import write_text
+from rszoo.cache import cache_dir, digest, remember
 from rszoo.runtime.timing import Timing, time_calls
 
 Entrant = TypeVar("Entrant", bound=Callable[[Tensor], Tensor])
@@ -44,8 +43,7 @@ def fastest(
     timings = time_calls(calls, batch.device, seconds=0.3, min_runs=3, warm=batch.is_cpu)
     winner = min(timings, key=lambda key: timings[key].median)
     if len(built) == len(entrants) and _conclusive(timings, winner):
-        with contextlib.suppress(OSError):  # without a writable cache, the race is repeated
-            write_text(cache_dir("runtimes") / name, winner)
+        remember(cache_dir("runtimes") / name, winner.encode())
     return winner, built[winner]
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from rszoo.data.conversion import Converter
 from rszoo.data.fingerprints import pack, unpack
 from rszoo.data.survey import Survey
+from rszoo.imagery.bands import colour_bands
+from rszoo.imagery.places import pack_outlines, unpack_outlines
 from rszoo.models.factory import resolve, short_name
 from rszoo.training.recipes import Recipe
 from rszoo.weights.description import Description, Preprocessing
@@ -27,6 +29,9 @@ def trained_description(
         before.history_known,
         survey.side,
         survey.scene_metres,
+        pack_outlines(
+            np.concatenate([unpack_outlines(before.footprints), survey.grouping.footprints[train]])
+        ),
     )
 
 
@@ -34,6 +39,10 @@ def _preprocessing(before: Preprocessing, size: int, survey: Survey, train: np.n
     """Pretrained weights keep their own normalisation of RGB. All else is measured on `train`."""
     facts, (bands, dtype) = survey.facts[train], survey.pixel_format()
     if (bands, dtype) == (3, "uint8") and before.dtype == "uint8":
+        try:
+            colour_bands(own := survey.scenes.imagery(int(train[0])).band_names or ())
+        except LookupError:  # false colour, which the model then asks for by name
+            return replace(before, size=size, band_names=before.band_names or tuple(own[:3]))
         return replace(before, size=size)
     value_range = (float(facts["low"].min()), float(facts["high"].max()))
     first = survey.scenes.imagery(int(train[0])).band_names

@@ -17,8 +17,8 @@ from rszoo.engine import Engine
 from rszoo.errors import unknown
 from rszoo.hardware import describe_device
 from rszoo.models.factory import create_model, resolve, scene_classes, short_name
-from rszoo.outputs.files import output_folder
 from rszoo.outputs.run_folders import refuse_another_report
+from rszoo.outputs.targets import output_folder
 from rszoo.threads import threaded
 from rszoo.training.features import weights_digest
 from rszoo.training.scoring import UNKNOWN_HISTORY, VIEWS, report_scenes, score_scenes
@@ -35,7 +35,8 @@ def evaluate(
     bands: Sequence[int] | None = None,
     scale: float | None = None,
     device: str | None = None,
-    precision: str = "auto",
+    precision: str = "float32",
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Score a trained model. Images that it was trained on, and their copies, are left out and counted.
 
@@ -45,6 +46,7 @@ def evaluate(
         tta: Test-time augmentation: ``none``, ``rotations`` (all eight) or ``grid`` (multi-scale patches).
         bands: The images' bands to give the model, counted from 1.
         scale: A factor that brings the images' values to the model's range.
+        overwrite: Replace the report of another run in `out`.
 
     Returns:
         The report: `oa`, `kappa` and the rest of `report.json`.
@@ -76,11 +78,13 @@ def evaluate(
         "left_out": len(split.left_out),
         "inputs_digest": digest(weights_digest(network, with_head=True), survey.digest, bands, scale),
     }
-    if folder is not None:
+    if folder is not None and not overwrite:
         refuse_another_report(folder, facts)
 
     probabilities, facts["precision"] = score_scenes(network, converter, scenes, split.test, engine, tta)
     facts |= {
+        "held_apart": "the training images, their copies and what overlaps those"
+        + ", and the places of training" * bool(description.footprints),
         "hardware": describe_device(engine.device),
         "note": None if description.history_known else UNKNOWN_HISTORY,
     }

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rszoo.cache import digest
 from rszoo.data.conversion import Converter
 from rszoo.data.scenes import SceneSet
 from rszoo.data.sources import open_scenes
@@ -12,7 +13,7 @@ from rszoo.data.splits import Split, choose_ratio, make_split
 from rszoo.data.survey import survey_scenes
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
-from rszoo.models.factory import resolve
+from rszoo.models.factory import resolve, saved_folder
 from rszoo.outputs.files import read_json
 from rszoo.outputs.rows import write_csv
 from rszoo.outputs.run_folders import REPORT, claimed, run_folder
@@ -33,11 +34,14 @@ def train(
     recipe: str | None = None,
     train_ratio: float | None = None,
     val_ratio: float = 0.0,
+    groups: str | None = None,
+    block: float | None = None,
     seed: int = 0,
     pixel_size: float | None = None,
     model_args: dict[str, Any] | None = None,
     device: str | None = None,
     precision: str = "auto",
+    overwrite: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
     """Train `model`, score it on the test part, and leave a model folder with its report in `out`.
@@ -48,8 +52,11 @@ def train(
         recipe: By default ``finetune``; ``scratch`` for a model with no weights, ``probe`` for a forest.
         train_ratio: The training share of a random split. By default the data set's own split, or else 0.8.
         val_ratio: The share of the training part that is held out, for the learning curves.
+        groups: The column of a label table whose groups stay on one side of a split. By default ``group``.
+        block: The side in metres of squares that stay on one side.
         pixel_size: In metres, for images without georeferencing. `map` sizes its tiles by it.
         model_args: For the model's constructor.
+        overwrite: Replace another run in `out`, which stays whole until this one is finished.
         **settings: Changes to the recipe, such as `epochs`, `image_size` or `teacher`.
 
     Returns:
@@ -58,12 +65,14 @@ def train(
     Raises:
         RszooError: The model or data cannot be used, or `out` holds something else.
     """
-    folder, source, arguments = run_folder(out, data), resolve(model), model_args or {}
+    folder, source, arguments = run_folder(out, data, overwrite), resolve(model), model_args or {}
+    if (start := saved_folder(source)) and start.resolve() == folder.resolve():
+        raise RszooError(f"{folder} is also the model to start from. Choose another output folder.")
     chosen = get_recipe(recipe or default_recipe(source, arguments), source, **settings)
     engine = Engine.start(device, precision)
     if pixel_size is not None and not 0 < pixel_size < float("inf"):
         raise RszooError(f"The pixel size must be a number of metres above 0, not {pixel_size:g}.")
-    scenes = open_scenes(data)
+    scenes = open_scenes(data, groups, block)
     scenes = replace(scenes, pixel_size=pixel_size or scenes.pixel_size)
     ratio, survey = choose_ratio(scenes, train_ratio), survey_scenes(scenes).readable_or_refused()
     split, plan = (
@@ -82,8 +91,9 @@ def train(
         "starting point": trainer.identity,
     }
 
-    with claimed(folder, identity) if engine.rank == 0 else contextlib.nullcontext():
-        if finished := engine.on_main(lambda: _finished_report(folder)):
+    with claimed(folder, identity, overwrite) if engine.rank == 0 else contextlib.nullcontext() as claim:
+        replaces = engine.on_main(lambda: bool(claim and claim.replaces))
+        if not replaces and (finished := engine.on_main(lambda: _finished_report(folder))):
             note(f"{folder} already holds this run, finished.")
             if pixel_size:
                 engine.on_main(lambda: set_scene_size(folder, survey.side, survey.side * pixel_size))
@@ -92,17 +102,19 @@ def train(
             f"Training {plan.name} by the {chosen.name} recipe at {plan.size} px, "
             f"on {len(split.train)} images of {plan.classes} classes."
         )
-        trained = trainer.fit(split, seed, folder / CHECKPOINTS)
+        trained = trainer.fit(split, seed, folder / CHECKPOINTS / (digest(identity) if replaces else ""))
         probabilities, used_precision = trainer.test(trained)
         facts = trainer.facts(trained, ratio, seed, used_precision)
 
         def write() -> dict[str, Any]:
-            _write_split(folder / "split.csv", scenes, trained.split)
+            assert claim is not None
             test, converter = trained.split.test, Converter(trained.description.preprocessing)
-            report = report_scenes(
-                folder, scenes, test, scenes.class_names, probabilities, converter, facts, trained.history
-            )
-            trainer.save(folder, trained, {"oa": report["oa"], **facts})
+            with claim.writing():
+                _write_split(folder / "split.csv", scenes, trained.split)
+                report = report_scenes(
+                    folder, scenes, test, scenes.class_names, probabilities, converter, facts, trained.history
+                )
+                trainer.save(folder, trained, {"oa": report["oa"], **facts})
             drop_checkpoints(folder)
             return report
 

@@ -15,6 +15,7 @@ from rszoo.data.splits import Split
 from rszoo.data.survey import Survey
 from rszoo.engine import Engine
 from rszoo.hardware import describe_device
+from rszoo.imagery.places import pack_outlines, unpack_outlines
 from rszoo.models.factory import create_model, resolve
 from rszoo.progress import note
 from rszoo.training.descent.batches import Batches
@@ -64,6 +65,7 @@ class Trainer:
             self.survey.digest,
             self.engine.precision,
             *([plan.recipe.deviation_floor] if self._starts_from_probe else []),
+            *filter(None, [self.survey.grouping.digest]),
         )
 
     def fit(self, split: Split, seed: int, checkpoints: Path) -> Trained:
@@ -84,7 +86,16 @@ class Trainer:
                 np.concatenate([unpack(each.trained_on) for each in (description, taught.description)])
             )
             known = description.history_known and taught.description.history_known
-            description, split = replace(description, trained_on=seen, history_known=known), taught.split
+            places = [unpack_outlines(each.footprints) for each in (description, taught.description)]
+            description, split = (
+                replace(
+                    description,
+                    trained_on=seen,
+                    footprints=pack_outlines(np.concatenate(places)),
+                    history_known=known,
+                ),
+                taught.split,
+            )
         if self._starts_from_probe:
             self._new_probe(model).fit(preprocessing, split.train, recipe.deviation_floor, seed)
         elif plan.pretrained:  # a random head's first gradients would scramble the layers below
@@ -127,6 +138,7 @@ class Trainer:
             "train_images": len(split.train),
             "test_images": len(split.test),
             "left_out": len(split.left_out),
+            "held_apart": self.survey.grouping.held_apart,
             **trained.details,
             "precision": precision,
             "hardware": describe_device(self.engine.device),

@@ -51,6 +51,7 @@ class Description:
     # so they stay out of the repr, by which a run is known.
     scene_pixels: int | None = dataclasses.field(default=None, repr=False)
     scene_metres: float | None = dataclasses.field(default=None, repr=False)
+    footprints: str = dataclasses.field(default="", repr=False)  # of the training images; see imagery.places
 
     def after_changes(self, model: nn.Module) -> "Description":
         """What still holds for `model`, which has these weights but may have other bands or a new head."""

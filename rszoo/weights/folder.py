@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from rszoo.errors import RszooError
-from rszoo.outputs.files import read_json, write_bytes, write_json, write_text
+from rszoo.outputs.files import read_json, together, write_bytes, write_json, write_text
 from rszoo.weights.card import model_card
 from rszoo.weights.compact import compress, state_digest
 from rszoo.weights.description import Description, Preprocessing
@@ -19,6 +19,7 @@ CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 _KEPT = ("first_conv", "classifier", "fixed_input_size", "license")  # of the source weights' config
 
 
+@together()
 def save_model(
     folder: Path,
     model: nn.Module,
@@ -116,6 +117,7 @@ def read_description(config_file: Path) -> Description | None:
             stored["history_known"],
             stored.get("scene_pixels"),
             stored.get("scene_metres"),
+            stored.get("footprints", ""),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise RszooError(f"The rszoo section of {config_file} is damaged, at {error}.") from error

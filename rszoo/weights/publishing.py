@@ -1,5 +1,6 @@
 """`publish`: a model folder to the Hugging Face Hub."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,22 @@ from huggingface_hub import CommitOperationAdd, errors
 from rszoo import hub
 from rszoo.errors import RszooError
 from rszoo.models.factory import create_model, resolve, saved_folder
+from rszoo.outputs.files import read_json
 from rszoo.weights.card import PLACEHOLDER, model_card
 from rszoo.weights.description import describe
 from rszoo.weights.folder import CARD, CONFIG, WEIGHTS, read_section
 
 
-def publish(folder: str | Path, repo_id: str, *, public: bool = False) -> dict[str, Any]:
+def publish(
+    folder: str | Path, repo_id: str, *, public: bool = False, with_places: bool = False
+) -> dict[str, Any]:
     """Upload a model's config, weights and card in one commit. Its report and list of images stay here.
 
     Args:
         folder: A model folder, or the name of weights that ship with rszoo.
         repo_id: ``owner/name``. It is created if it does not exist.
         public: Create a public repository, or upload to one.
+        with_places: Also upload the footprints of the training images, which say where on Earth they lie.
 
     Returns:
         The `url`, the `model` name to load it by, whether it is `private`, the `commit` and the `files`.
@@ -37,6 +42,9 @@ def publish(folder: str | Path, repo_id: str, *, public: bool = False) -> dict[s
     if not huggingface_hub.get_token():
         raise RszooError("Publishing needs a token with write access. Run `hf auth login`, or set HF_TOKEN.")
     files: dict[str, Path | bytes] = {CONFIG: root / CONFIG, WEIGHTS: root / WEIGHTS, CARD: card.encode()}
+    config = read_json(root / CONFIG)
+    if not with_places and config.get("rszoo", {}).pop("footprints", None):
+        files[CONFIG] = json.dumps(config, indent=2).encode()
     api = huggingface_hub.HfApi()
     try:
         url = api.create_repo(repo_id, private=not public, exist_ok=True)

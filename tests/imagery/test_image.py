@@ -3,8 +3,8 @@ import pytest
 import rasterio
 from rasterio.windows import Window
 
+from rszoo.imagery.opening import open_raster
 from rszoo.imagery.pictures import read_scene
-from rszoo.imagery.rasters import open_raster
 from tests.geodata import LEFT, TOP, write_raster
 
 

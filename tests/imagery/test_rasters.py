@@ -7,7 +7,7 @@ from rasterio.crs import CRS
 
 from rszoo import RszooError
 from rszoo.imagery.grid import Grid
-from rszoo.imagery.rasters import open_for_one_pass, open_on_grid
+from rszoo.imagery.opening import open_for_one_pass, open_on_grid
 from rszoo.imagery.windows import map_windows
 from tests.geodata import TRANSFORM, write_raster
 

@@ -107,8 +107,10 @@ def test_reflectance_from_0_to_1_is_not_taken_for_darkness(tmp_path):
     filled = (pixels * 10_000).astype(np.float32)
     files = [write(tmp_path / "good.tif", geotiff(filled))]
     filled[:4] = -3.4e38
-    good, bad = classifier.predict([*files, write(tmp_path / "filled.tif", geotiff(filled))])
-    assert good.label == "red" and "nodata" in bad.error
+    files.append(write(tmp_path / "customary.tif", geotiff(filled)))
+    filled[:4] = -5e6
+    good, marked, bad = classifier.predict([*files, write(tmp_path / "filled.tif", geotiff(filled))])
+    assert good.label == marked.label == "red" and "nodata" in bad.error
 
 
 def test_an_endless_stream_is_tuned_on_the_way_and_keeps_its_answers(namer, monkeypatch):

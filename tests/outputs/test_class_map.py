@@ -6,7 +6,8 @@ from PIL import Image
 from rasterio.crs import CRS
 
 from rszoo.imagery.grid import Grid
-from rszoo.outputs.class_map import read_class_names, write_class_map
+from rszoo.labels.raster_names import read_class_names
+from rszoo.outputs.class_map import write_class_map
 from rszoo.outputs.legend import class_colors
 from tests.geodata import TRANSFORM, read_raster, write_raster
 

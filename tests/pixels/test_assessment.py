@@ -3,7 +3,7 @@ import pytest
 import shapely
 
 from rszoo import RszooError, pixels
-from rszoo.imagery.rasters import open_raster
+from rszoo.imagery.opening import open_raster
 from rszoo.metrics.confusion import grouped_score, wilson_interval
 from rszoo.outputs.class_map import write_class_map
 from tests.geodata import square, write_raster, write_vectors
@@ -35,8 +35,9 @@ def test_classes_are_matched_by_name(scene, tmp_path):
         return pixels.assess(scene.class_map, labels)
 
     assert assess(["WATER", "Forest"])["oa"] == 1
-    with pytest.raises(RszooError, match="not know the class 'lake'"):
-        assess(["lake", "forest"])
+    assert assess(["lake", "forest"])["oa"] == 0.5
+    with pytest.raises(RszooError, match="not know the class 'pond'"):
+        assess(["pond", "wood"])
 
 
 def test_unclassified_is_an_error_and_nodata_is_left_out(scene, tmp_path):

@@ -11,8 +11,8 @@ import pytest
 
 import rszoo
 from rszoo.bench.records import read_record
-from rszoo.imagery.rasters import open_raster
-from rszoo.outputs.class_map import read_class_names
+from rszoo.imagery.opening import open_raster
+from rszoo.labels.raster_names import read_class_names
 from tests.geodata import square, write_raster, write_vectors
 from tests.scenes import CLASSES, tinted, write
 

@@ -8,7 +8,9 @@ from rszoo.bench.leaderboard.reported import reported_figures
 from rszoo.reports.leaderboard.writing import write_files
 
 
-def leaderboard(results_dir: str | Path, out: str | Path | None = None) -> dict[str, Any]:
+def leaderboard(
+    results_dir: str | Path, out: str | Path | None = None, *, overwrite: bool = False
+) -> dict[str, Any]:
     """Rank the records under `results_dir`, and write Markdown, CSV, LaTeX and HTML to `out` if it is given.
 
     Returns:
@@ -17,8 +19,8 @@ def leaderboard(results_dir: str | Path, out: str | Path | None = None) -> dict[
 
     Raises:
         RszooError: if there is no record, a JSON file is not a record, or `out` holds a file that has an
-            output's name and is not a leaderboard.
+            output's name and is not a leaderboard, unless `overwrite` is given.
     """
     board = rank(find_records(Path(results_dir))) | {"reported": reported_figures()}
-    files = [] if out is None else write_files(board, Path(out))
+    files = [] if out is None else write_files(board, Path(out), overwrite)
     return board | {"files": [str(path) for path in files]}

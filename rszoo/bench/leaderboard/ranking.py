@@ -37,13 +37,20 @@ def _kind(record: Record) -> tuple[object, ...]:
     """Equal for records whose accuracies can be compared."""
     # The same images may come with another split of their own, which no ratio tells apart.
     own_split = min(record.runs, key=lambda run: run.seed).split if record.protocol == "given-split" else None
-    return record.data_fingerprint, record.protocol, record.train_ratio, record.track, own_split
+    return (
+        record.data_fingerprint,
+        record.protocol,
+        record.train_ratio,
+        record.track,
+        own_split,
+        record.grouping,
+    )
 
 
 def _row(file: str, name: str, record: Record) -> dict[str, Any]:
     row = record.model_dump(mode="json", exclude={"format", "synthetic", "runs", "unranked"})
     if left_out := max(run.left_out for run in record.runs):
-        note = f"Up to {left_out} test images a split were not scored: the weights were trained on copies."
+        note = f"Up to {left_out} test images a split were not scored: training had their copies or places."
         row["notes"].append(note)
     splits = len({run.split for run in record.runs})
     return {"name": name, **row, "splits": splits, "runs": len(record.runs), "file": file}

@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from rszoo.data.scenes import PARTS, SceneSet, collect
 from rszoo.errors import RszooError, first_few
-from rszoo.imagery.files import KNOWN, images_below, is_clutter, is_image, walk
-from rszoo.imagery.pictures import MAX_FILE_BYTES, read_file
+from rszoo.imagery.files import KNOWN, images_below, is_clutter, is_image, note_unread, walk
+from rszoo.imagery.pictures import MAX_FILE_BYTES
 from rszoo.progress import note
 
 Steps = tuple[str, ...]  # a path, as the names along it
@@ -25,10 +25,11 @@ def folder_name(path: Path) -> str:
 
 
 def open_folder(root: Path) -> SceneSet:
-    tree = list(walk(root))
-    files = [(*folder, name) for folder, names in tree for name in names]
+    tree = walk(root)
+    note_unread((name for _, names in tree for name in names), root)
+    files = [(*folder, name) for folder, names in tree for name in names if is_image(name)]
     folders = [folder for folder, _ in tree]
-    return _arrange(str(root), folder_name(root), files, folders, lambda f: read_file(root.joinpath(*f)))
+    return _arrange(str(root), folder_name(root), files, folders, lambda f: root.joinpath(*f))
 
 
 def open_pattern(pattern: str) -> SceneSet:
@@ -37,13 +38,14 @@ def open_pattern(pattern: str) -> SceneSet:
     roots = [path for path in map(Path, matches) if path.is_dir() and not is_clutter(path.name)]
     if not roots:
         raise RszooError(f"No folder matches {pattern}.")
-    found = [(root, Path(path)) for root in roots for path in images_below(root)]
+    real = {root.resolve() for root in roots}
+    found = [(root, Path(path)) for root in roots for path in images_below(root, real)]
     return collect(
         folder_name(Path(pattern.partition("*")[0])),
         [_text(path.as_posix()) for _, path in found],
         [_text(root.name) for root, _ in found],
         [""] * len(found),
-        lambda index: read_file(found[index][1]),
+        lambda index: found[index][1],
         [_text(root.name) for root in roots],
     )
 
@@ -76,7 +78,7 @@ def open_zip(path: Path) -> SceneSet:
 
 
 def _arrange(
-    where: str, name: str, files: list[Steps], folders: list[Steps], read: Callable[[Steps], bytes]
+    where: str, name: str, files: list[Steps], folders: list[Steps], read: Callable[[Steps], bytes | Path]
 ) -> SceneSet:
     """Tell wrappers, splits and classes apart in the paths of the images."""
     if not files:

@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path, PureWindowsPath
 
 from rszoo.errors import RszooError
+from rszoo.imagery.products.mtl import ENDINGS
 
 MAX_BYTES = 8 << 30  # a whole Landsat product is under 2 GB
 MAX_MEMBERS = 1000
@@ -29,7 +30,7 @@ def unpack(archive: Path, folder: Path) -> None:
                     raise RszooError(
                         f"{archive} is past the limit of {MAX_BYTES >> 30} GB or {MAX_MEMBERS} files."
                     )
-                if name.name.lower().endswith((".tif", "_mtl.txt")) and (source := tar.extractfile(member)):
+                if name.name.lower().endswith((".tif", *ENDINGS)) and (source := tar.extractfile(member)):
                     if (folder / name.name).exists():
                         raise RszooError(
                             f"{archive} holds {name.name} twice. Unpack it, and name one folder."

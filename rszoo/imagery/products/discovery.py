@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rszoo.errors import RszooError, first_few, unknown
+from rszoo.imagery.opening import open_raster
 from rszoo.imagery.products import quality, radiometry
-from rszoo.imagery.products.mtl import Mtl, read_mtl
+from rszoo.imagery.products.mtl import ENDINGS, Mtl, read_mtl
 from rszoo.imagery.products.quality import Quality
 from rszoo.imagery.products.radiometry import BAND_NUMBERS, COMMON_BANDS, Radiometry
-from rszoo.imagery.rasters import open_raster
 from rszoo.progress import note
 
 # Landsat 7 has a gap mask for each band, *_GM_B4.TIF, and its low-gain thermal band is *_B6_VCID_1.TIF.
-_BAND_NUMBER = re.compile(r"(?:^|(?<!_GM)[\W_])b(?:and)?_?0?(\d{1,2})(?:_VCID_1)?$", re.IGNORECASE)
+_BAND_NUMBER = re.compile(r"(?:^|(?<!_GM)[\W_])b(?:and)?_?0?(\d{1,2})(a)?(?:_VCID_1|_\d\dm)?$", re.IGNORECASE)
 _SATELLITE = re.compile(r"(?:^L[COTE]0?|landsat[\W_]?)([45789])(?!\d\D|\d$)", re.IGNORECASE)
 
 
@@ -40,6 +40,7 @@ def find_product(inputs: Sequence[Path], names: Sequence[str] | None, satellite:
     if len(inputs) == 1 and inputs[0].is_dir():
         files = _visible(inputs[0], "*")
         mtls = [path for path in files if _is_mtl(path)] or list(filter(_is_mtl, _visible(inputs[0], "*/*")))
+        mtls = _one_each(mtls)
         if len(mtls) > 1:
             raise RszooError(f"{inputs[0]} holds several products. Name one of: {first_few(mtls)}.")
         if mtls:
@@ -57,7 +58,17 @@ def find_product(inputs: Sequence[Path], names: Sequence[str] | None, satellite:
 
 
 def _is_mtl(path: Path) -> bool:
-    return path.name.lower().endswith("_mtl.txt")
+    return path.name.lower().endswith(ENDINGS)
+
+
+def _prefix(mtl: Path) -> str:
+    return mtl.stem[: -len("_MTL")]
+
+
+def _one_each(mtls: list[Path]) -> list[Path]:
+    """One for each product: the text file, if it has one."""
+    ranked = sorted(mtls, key=lambda path: path.suffix.lower() == ".txt")
+    return sorted({(path.parent, _prefix(path)): path for path in ranked}.values())
 
 
 def _visible(folder: Path, pattern: str) -> list[Path]:
@@ -81,7 +92,7 @@ def _landsat(path: Path) -> Product:
         return present.get(name.lower(), path.parent / name)
 
     # Collection 1's Level 2 came with the MTL of its Level 1 source, which does not list its files.
-    prefix = path.name[: -len("_MTL.txt")]
+    prefix = _prefix(path)
     surface = [
         Band(name, locate(f"{prefix}_sr_band{number}.tif"), radiometry.COLLECTION1_SURFACE)
         for name, number in BAND_NUMBERS[satellite].items()
@@ -116,8 +127,8 @@ def _file_name(mtl: Mtl, satellite: int, name: str, level2: bool) -> str | None:
 
 
 def _part_of_landsat(files: Sequence[Path]) -> Product | None:
-    for path in filter(_is_mtl, _visible(files[0].parent, "*")):
-        if files[0].name.startswith(path.name[: -len("_MTL.txt")]):
+    for path in _one_each(list(filter(_is_mtl, _visible(files[0].parent, "*")))):
+        if files[0].name.startswith(_prefix(path)):
             product = _landsat(path)
             names = {band.path.resolve(): band.name for band in product.bands}
             known = [names[file.resolve()] for file in files if file.resolve() in names]
@@ -156,6 +167,11 @@ def _bands_in(path: Path, satellite: int | None) -> list[Band]:
         satellite = int(match[1])
     number = _band_number(path)
     known = {number: name for name, number in BAND_NUMBERS.get(satellite or 0, {}).items()}
+    if mss := re.match(r"LM0?([1-5])", path.name, re.IGNORECASE):  # Landsat 1 to 3 count its bands from 4
+        satellite = int(mss[1])
+        known = dict(enumerate(("green", "red", "nir1", "nir"), 4 if satellite < 4 else 1))
+    if (match := _BAND_NUMBER.search(path.stem)) and match[2] and number:
+        known = {number: f"b{number}a"}
     with open_raster(path) as raster:
         dataset, indexes, bands = raster.dataset, raster.bands, []
         for index in indexes:
@@ -167,7 +183,14 @@ def _bands_in(path: Path, satellite: int | None) -> list[Band]:
             )
             if re.search(r"_L2S[PR]_.*_02_.*_SR_B\d$", path.stem) and dataset.dtypes[0] == "uint16":
                 scale = radiometry.COLLECTION2_SURFACE  # the same in every such product
-            elif number in known and scale == Radiometry() and dataset.dtypes[0].startswith("uint"):
+            elif re.search(r"_L2SP_.*_02_.*_ST_B(6|10)$", path.stem) and dataset.dtypes[0] == "uint16":
+                scale = radiometry.COLLECTION2_TEMPERATURE
+            elif (
+                satellite
+                and number in known
+                and scale == Radiometry()
+                and dataset.dtypes[0].startswith("uint")
+            ):
                 scale = Radiometry(fill=0)
             bands.append(Band(name or f"band_{index}", path, scale, index))
     return bands

@@ -1,11 +1,14 @@
 """The metadata file of a Landsat product."""
 
 import dataclasses
+import json
 import math
 from pathlib import Path
+from xml.etree import ElementTree
 
 from rszoo.errors import RszooError
 
+ENDINGS = ("_mtl.txt", "_mtl.xml", "_mtl.json")  # a product may have all three, which say the same
 _MAX_BYTES = 1 << 20  # real ones are under 64 KiB, padding included
 
 
@@ -45,9 +48,29 @@ class Mtl:
 def read_mtl(path: Path) -> Mtl:
     if path.stat().st_size > _MAX_BYTES:
         raise RszooError(f"{path.name} is over 1 MB, so it is not a Landsat MTL file.")
+    read = {".xml": _xml_groups, ".json": _json_groups}.get(path.suffix.lower(), _text_groups)
+    try:
+        groups = read(path.read_text(encoding="utf-8-sig", errors="replace"))
+    except (ValueError, AttributeError, ElementTree.ParseError):
+        groups = {}
+    if not groups:
+        raise RszooError(f"{path.name} is cut short, or is not a Landsat MTL file. Download it again.")
+    return Mtl(path.name, groups)
+
+
+def _xml_groups(text: str) -> dict[str, dict[str, str]]:
+    return {group.tag: {key.tag: key.text or "" for key in group} for group in ElementTree.fromstring(text)}
+
+
+def _json_groups(text: str) -> dict[str, dict[str, str]]:
+    (root,) = json.loads(text).values()
+    return {name: {key: str(value) for key, value in group.items()} for name, group in root.items()}
+
+
+def _text_groups(text: str) -> dict[str, dict[str, str]]:
     groups: dict[str, dict[str, str]] = {}
     inside: list[str] = []
-    for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+    for line in text.splitlines():
         key, equals, value = (part.strip(' \t"') for part in line.replace("\0", "").partition("="))
         if key == "GROUP":
             inside.append(value)
@@ -55,6 +78,4 @@ def read_mtl(path: Path) -> Mtl:
             inside.pop()
         elif equals and inside:
             groups.setdefault(inside[-1], {})[key] = value
-    if inside or not groups:
-        raise RszooError(f"{path.name} is cut short, or is not a Landsat MTL file. Download it again.")
-    return Mtl(path.name, groups)
+    return {} if inside else groups

@@ -49,6 +49,7 @@ class Radiometry:
 
 
 COLLECTION2_SURFACE = Radiometry(SURFACE, 2.75e-5, -0.2, fill=0)
+COLLECTION2_TEMPERATURE = Radiometry("surface temperature, K", 0.00341802, 149.0, fill=0)
 COLLECTION1_SURFACE = Radiometry(SURFACE, 1e-4, fill=-9999, saturated=20_000)
 
 
@@ -103,13 +104,18 @@ def level1_radiometry(mtl: Mtl, name: str) -> Radiometry:
 
 
 def _radiance(mtl: Mtl, key: str, old_key: str) -> tuple[float, float]:
-    if not mtl.find(f"LMAX_{old_key}"):
+    """From the ends of the range where the file has them, since older ones round the gain."""
+    keys = [
+        f"{part}_{key}"
+        for part in ("RADIANCE_MAXIMUM", "RADIANCE_MINIMUM", "QUANTIZE_CAL_MAX", "QUANTIZE_CAL_MIN")
+    ]
+    if mtl.find(f"LMAX_{old_key}"):
+        keys = [f"{part}_{old_key}" for part in ("LMAX", "LMIN", "QCALMAX", "QCALMIN")]
+    elif not all(map(mtl.find, keys)):
         return mtl.number(f"RADIANCE_MULT_{key}"), mtl.number(f"RADIANCE_ADD_{key}")
-    high, low, most, least = (
-        mtl.number(f"{part}_{old_key}") for part in ("LMAX", "LMIN", "QCALMAX", "QCALMIN")
-    )
+    high, low, most, least = map(mtl.number, keys)
     if most <= least:
-        raise RszooError(f"{mtl.name}: QCALMAX_{old_key} is not above QCALMIN_{old_key}.")
+        raise RszooError(f"{mtl.name}: {keys[2]} is not above {keys[3]}.")
     gain = (high - low) / (most - least)
     return gain, low - gain * least
 

@@ -8,8 +8,8 @@ from rasterio.errors import CRSError
 
 from rszoo.errors import RszooError
 from rszoo.imagery.grid import Bounds, Grid
+from rszoo.imagery.opening import open_raster
 from rszoo.imagery.products.control_points import fit_transform, read_control_points
-from rszoo.imagery.rasters import open_raster
 
 
 def _parse_crs(text: str | None) -> CRS | None:
@@ -19,8 +19,19 @@ def _parse_crs(text: str | None) -> CRS | None:
         raise RszooError(f"{text!r} is not a CRS. Write one like EPSG:32633.") from error
 
 
+def _finest(paths: list[Path]) -> Path:
+    """The first file, unless another in its CRS has clearly smaller pixels."""
+    grids = {}
+    for path in dict.fromkeys(paths):
+        with open_raster(path) as raster:
+            grids[path] = raster.grid
+    crs = grids[paths[0]].crs
+    areas = {path: abs(grid.transform.determinant) for path, grid in grids.items() if grid.crs == crs}
+    return next(path for path, area in areas.items() if not crs or area <= 1.1 * min(areas.values()))
+
+
 def choose_grid(
-    first: Path,
+    paths: list[Path],
     gcps: str | Path | None,
     gcp_crs_text: str | None,
     crs_text: str | None,
@@ -28,9 +39,10 @@ def choose_grid(
 ) -> tuple[Grid, Grid | None]:
     """The grid to write, and the one on which control points, if there are any, place the bands."""
     gcp_crs, crs = _parse_crs(gcp_crs_text), _parse_crs(crs_text)
-    with open_raster(first) as raster:
+    with open_raster(first := _finest(paths)) as raster:
         grid, placed, (own_points, own_crs) = raster.grid, None, raster.dataset.gcps
-    if gcps or (own_points and not grid.crs):
+        own_points = [] if raster.dataset.crs else own_points
+    if gcps or own_points:
         points = (
             read_control_points(gcps) if gcps else np.array([[p.col, p.row, p.x, p.y] for p in own_points])
         )

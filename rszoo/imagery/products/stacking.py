@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import tempfile
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,18 +13,22 @@ from rasterio.windows import Window
 from rszoo.errors import RszooError, first_few
 from rszoo.imagery.bands import band_key, find_bands, has_bands
 from rszoo.imagery.grid import Bounds, Grid
+from rszoo.imagery.opening import open_on_grid, open_raster, source_files
 from rszoo.imagery.products import derived
 from rszoo.imagery.products.archives import is_archive, unpack
 from rszoo.imagery.products.discovery import Band, Product, find_product
 from rszoo.imagery.products.quality import Quality
 from rszoo.imagery.products.radiometry import Radiometry
 from rszoo.imagery.products.stack_grid import choose_grid, crop
-from rszoo.imagery.rasters import BLOCK, Raster, gdal_settings, open_on_grid, open_raster
+from rszoo.imagery.rasters import BLOCK, Raster, gdal_settings
 from rszoo.imagery.windows import map_windows
-from rszoo.outputs.files import output_file
-from rszoo.outputs.geotiff import GEOTIFF, create_geotiff
+from rszoo.outputs.files import partial_path
+from rszoo.outputs.geotiff import create_geotiff, geotiff_type
+from rszoo.outputs.targets import output_file
 from rszoo.progress import note, progress
 from rszoo.threads import cores
+
+_STACK = geotiff_type("stack")
 
 
 def stack(
@@ -47,6 +51,7 @@ def stack(
     area: str | Path | None = None,
     bounds: Bounds | None = None,
     compress: bool = False,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write a float32 stack, in which a pixel that any band lacks is NaN in all. Return its description.
 
@@ -60,20 +65,18 @@ def stack(
         )
     if slope and not dem:
         raise RszooError("--slope needs --dem.")
-    out = output_file(out, GEOTIFF, *paths, dem, gcps, area)
+    out = output_file(out, _STACK, [*paths, dem, gcps, area], overwrite)
     with gdal_settings(), _unpacked(paths, out.parent) as paths:
         product = find_product(paths, names, landsat)
-        output_file(
-            out,
-            GEOTIFF,
-            *(band.path for band in product.bands),
-            product.quality.path if product.quality else None,
-        )
+        rasters = [*(band.path for band in product.bands), product.quality and product.quality.path, dem]
+        if out.exists():
+            files = [file for path in rasters if path and Path(path).exists() for file in source_files(path)]
+            output_file(out, _STACK, files, overwrite)
         if scale is not None or offset is not None:
             product = _rescaled(product, 1.0 if scale is None else scale, offset or 0.0)
         chosen = _choose(product, bands or product.usual)
         red_and_nir = _red_and_nir(product) if ndvi else []
-        grid, placed = choose_grid(chosen[0].path, gcps, gcp_crs, crs, resolution)
+        grid, placed = choose_grid([band.path for band in chosen], gcps, gcp_crs, crs, resolution)
         grid, outline = crop(grid, area, bounds)
         heights = _heights(Path(dem)) if dem else None
         plan = _Plan(
@@ -89,14 +92,13 @@ def _unpacked(paths: list[Path], beside: Path) -> Iterator[list[Path]]:
         return
     if len(paths) > 1:
         raise RszooError("An archive is a whole product, so it must be the only input.")
-    beside.mkdir(
-        parents=True, exist_ok=True
-    )  # not the system's temporary folder, which may be held in memory
-    with tempfile.TemporaryDirectory(prefix=".unpacked-", dir=beside) as scratch:
-        folder = Path(scratch, paths[0].name)
-        folder.mkdir()
+    scratch = partial_path(beside / "unpacked")  # the system's temporary folder may be held in memory
+    try:
+        (folder := scratch / paths[0].name).mkdir(parents=True)
         unpack(paths[0], folder)
         yield [folder]
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _rescaled(product: Product, scale: float, offset: float) -> Product:
@@ -166,6 +168,7 @@ class _Plan:
         with (
             create_geotiff(
                 out,
+                "stack",
                 self.grid,
                 compress,
                 count=len(names),
@@ -218,7 +221,9 @@ class _Plan:
     def _compute(self, rasters: dict[Any, Raster], window: Window) -> tuple[np.ndarray, int, int]:
         """The window's bands, and how many of its pixels are usable before and after the DEM is added."""
         needed = dict.fromkeys(self.bands + self.red_and_nir)
-        calibrated = {band: band.radiometry.apply(rasters[band].read(window).floats()[0]) for band in needed}
+        calibrated = {
+            band: band.radiometry.apply(rasters[band].read(window).floats(scaled=False)[0]) for band in needed
+        }
         usable = np.all([np.isfinite(values) for values in calibrated.values()], axis=0)
         if self.quality:
             usable &= ~self.quality.unusable(rasters["quality"].read(window).floats()[0])
@@ -230,7 +235,7 @@ class _Plan:
         layers = [calibrated[band] for band in self.bands]
         if self.dem:
             wider = Window(window.col_off, window.row_off, window.width + 2, window.height + 2)
-            heights = self.dem.radiometry.apply(rasters["dem"].read(wider).floats()[0])
+            heights = self.dem.radiometry.apply(rasters["dem"].read(wider).floats(scaled=False)[0])
             layers.append(heights[1:-1, 1:-1])
             usable &= np.isfinite(layers[-1])
             if self.slope and self.grid.metres is not None:

@@ -11,16 +11,19 @@ from rasterio.windows import Window
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.imagery.grid import Grid
-from rszoo.imagery.rasters import BLOCK, open_raster, source_files
+from rszoo.imagery.opening import open_raster, source_files
+from rszoo.imagery.places import OUTLINES_TAG
+from rszoo.imagery.rasters import BLOCK, Raster
 from rszoo.imagery.windows import map_windows
 from rszoo.inference.classifier import Classifier
 from rszoo.inference.maps.cells import Cells, OpenTiles, classify_cells
 from rszoo.inference.maps.tiles import Tiles, choose_bands, open_tiles
 from rszoo.inference.maps.tiling import Tiling, natural_tile
 from rszoo.outputs.class_map import map_file, nodata_code, write_class_map
-from rszoo.outputs.files import output_file
-from rszoo.outputs.geotiff import GEOTIFF, create_geotiff
-from rszoo.outputs.polygons import geopackage_file, write_polygons
+from rszoo.outputs.files import together
+from rszoo.outputs.geotiff import create_geotiff, geotiff_type
+from rszoo.outputs.polygons import POLYGONS, write_polygons
+from rszoo.outputs.targets import output_file
 
 _NO_CONFIDENCE = 255
 
@@ -39,8 +42,10 @@ def map_raster(
     polygons: str | Path | None = None,
     bands: Sequence[int] | None = None,
     scale: float | None = None,
+    nodata: float | None = None,
     device: str | None = None,
     precision: str = "float32",
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Classify a raster tile by tile, as `rszoo map` does. Under `torchrun` the rows of tiles are shared.
 
@@ -51,6 +56,9 @@ def map_raster(
         tile: The side in pixels. By default that which covers the ground of a training scene.
         overlap: The share of a tile that the next one repeats. Their probabilities are averaged.
         polygons: A GeoPackage to write, with a polygon for each patch of one class.
+        nodata: A mark of missing data that the file does not declare. By default that of a black or white
+            collar, if there is one; NaN for none.
+        overwrite: Replace files that rszoo did not write.
 
     Returns:
         The paths written, the tiling, and the pixels, share and hectares of each of the `classes`.
@@ -60,16 +68,19 @@ def map_raster(
     """
     source = Path(raster).expanduser()
     inputs = source_files(source)
-    target, vectors = map_file(out, *inputs), geopackage_file(polygons, *inputs) if polygons else None
-    output_file(confidence_path(target), GEOTIFF, *inputs)
+    target, vectors = map_file(out, inputs, overwrite), None
+    if polygons:
+        vectors = output_file(polygons, POLYGONS, inputs, overwrite)
+    output_file(confidence_path(target), geotiff_type("confidence"), inputs, overwrite or target.exists())
     engine = Engine.start(device)
     classifier = Classifier(model, bands=bands, scale=scale, device=engine.device, precision=precision)
     with open_raster(source) as opened:
         names, grid = classifier.class_names, opened.grid
         numbers = choose_bands(opened, classifier.converter, str(raster))
+        nodata = Raster(opened.dataset, numbers, str(raster)).undeclared_nodata(nodata)
         # Strips span the raster, so threads would each decode the same ones.
         threads = 1 if opened.in_strips and opened.dataset.compression else None
-    opener = functools.partial(open_tiles, source, numbers, classifier.converter)
+    opener = functools.partial(open_tiles, source, numbers, classifier.converter, nodata)
     with opener() as tiles:
         tiles.check()
     sides = natural_tile(grid, classifier.description, str(raster)) if tile is None else (tile, tile)
@@ -79,8 +90,10 @@ def map_raster(
     if not cells.tiles:
         raise RszooError(f"{raster} holds no data: every pixel is nodata or masked.")
 
+    @together()
     def write() -> dict[str, Any]:
-        report = _write_maps(target, grid, names, cells, tiling, opener, threads)
+        places = classifier.description.footprints
+        report = _write_maps(target, grid, names, cells, tiling, opener, threads, places)
         if vectors:
             write_polygons(target, vectors)
         pixel = grid.pixel_metres
@@ -104,6 +117,7 @@ def _write_maps(
     tiling: Tiling,
     opener: OpenTiles,
     threads: int | None,
+    places: str,
 ) -> dict[str, Any]:
     nodata = nodata_code(len(names))
 
@@ -124,7 +138,7 @@ def _write_maps(
 
     with (
         create_geotiff(
-            confidence_path(path), grid, count=1, dtype="uint8", nodata=_NO_CONFIDENCE
+            confidence_path(path), "confidence", grid, count=1, dtype="uint8", nodata=_NO_CONFIDENCE
         ) as confidence,
         map_windows(paint, opener, grid.windows(BLOCK), threads) as painted,
     ):
@@ -135,4 +149,6 @@ def _write_maps(
                 confidence.write(percent[None], window=window)
                 yield window, codes
 
-        return write_class_map(path, grid, names, blocks(), activity="Writing the maps")
+        return write_class_map(
+            path, grid, names, blocks(), {OUTLINES_TAG: places} if places else {}, activity="Writing the maps"
+        )

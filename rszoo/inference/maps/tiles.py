@@ -11,7 +11,8 @@ from rasterio.windows import Window
 
 from rszoo.data.conversion import Converter
 from rszoo.imagery.image import Imagery
-from rszoo.imagery.rasters import Raster, open_for_one_pass
+from rszoo.imagery.opening import open_for_one_pass
+from rszoo.imagery.rasters import Raster
 
 _SPECKS = 0.05  # of a tile. So few missing pixels stay zero, as `predict` reads them.
 
@@ -19,7 +20,7 @@ _SPECKS = 0.05  # of a tile. So few missing pixels stay zero, as `predict` reads
 def choose_bands(raster: Raster, converter: Converter, name: str) -> list[int]:
     """The numbers of the bands to read."""
     dataset = raster.dataset
-    names = dataset.descriptions if all(dataset.descriptions) else None
+    names = Raster(dataset, dataset.indexes).template.band_names
     every = list(dataset.indexes) if dataset.count == converter.preprocessing.bands else raster.bands
     return converter.selection(dataset.count, names, name) or every
 
@@ -29,6 +30,8 @@ class Tiles:
 
     def __init__(self, raster: Raster, converter: Converter, name: str) -> None:
         self.raster, self.name, self.nodata = raster, name, raster.dataset.nodata
+        if raster.nodata is not None:
+            self.nodata = raster.nodata
         # The bands are chosen as they are read.
         self.converter = replace(
             converter, bands=None, preprocessing=replace(converter.preprocessing, band_names=None)
@@ -79,7 +82,7 @@ class Tiles:
 
     def _scene(self, stored: np.ndarray) -> Imagery:
         window = replace(self.raster.template, pixels=stored.transpose(1, 2, 0))
-        return replace(window.as_scene(self.name), alpha=False)
+        return replace(window.as_scene(self.name), alpha=False, band_names=None, empty_bands=())
 
     def _read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """(bands, rows, columns) as stored, and which pixels have data."""
@@ -114,7 +117,9 @@ def _completed(stored: np.ndarray, valid: np.ndarray, height: int, width: int) -
 
 
 @contextlib.contextmanager
-def open_tiles(path: str | Path, bands: list[int], converter: Converter, rows: int = 0) -> Iterator[Tiles]:
+def open_tiles(
+    path: str | Path, bands: list[int], converter: Converter, nodata: float | None = None, rows: int = 0
+) -> Iterator[Tiles]:
     """`rows` is the height of the tiles that will be read."""
-    with open_for_one_pass(path, bands) as raster, raster.caching_rows(rows):
+    with open_for_one_pass(path, bands, nodata) as raster, raster.caching_rows(rows):
         yield Tiles(raster, converter, str(path))

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rszoo.errors import RszooError
-from rszoo.outputs.files import output_folder, write_text
+from rszoo.outputs.files import together, write_text
 from rszoo.outputs.rows import write_csv
+from rszoo.outputs.targets import foreign, output_folder
 from rszoo.reports.escaping import latex, markdown
 from rszoo.reports.leaderboard.plots import speed_plot
 from rszoo.reports.leaderboard.tables import (
@@ -81,11 +81,12 @@ def _speed_sections(rows: Sequence[Row]) -> list[tuple[ResultTable, dict[str, An
     return [(speed_table(name, timed), speed_plot(timed)) for name, timed in by_hardware(rows).items()]
 
 
-def write_files(board: Row, out: Path) -> list[Path]:
+@together()
+def write_files(board: Row, out: Path, overwrite: bool = False) -> list[Path]:
     paths = [output_folder(out) / name for name in _FILES]
     for path in paths:
-        if path.exists() and _FILES[path.name].encode() not in path.read_bytes():
-            raise RszooError(f"{path} exists and is not a leaderboard of rszoo's. Choose another folder.")
+        if not overwrite and path.exists() and _FILES[path.name].encode() not in path.read_bytes():
+            raise foreign(path)
     markdown_file, latex_file, html_file, csv_file, reported_file = paths
 
     ranked, apart = ranked_tables(board["groups"]), apart_tables(board["unranked"], board["reported"])

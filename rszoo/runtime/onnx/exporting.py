@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from rszoo import __version__
 from rszoo.errors import RszooError
 from rszoo.models.factory import create_model
-from rszoo.outputs.files import output_file, write_bytes
+from rszoo.outputs.files import write_bytes
+from rszoo.outputs.targets import WRITER, FileType, output_file, starts_with
 from rszoo.runtime.agreement import TOLERANCES, relative_error, run_original, synthetic_images
 from rszoo.runtime.onnx.graph import INPUT, OUTPUT, require, to_onnx
 from rszoo.runtime.onnx.int8_images import Int8Images, Int8Report
@@ -25,6 +26,7 @@ from rszoo.weights.description import Description, Preprocessing, describe
 
 IMAGES = "images"
 MAX_IMAGE_SIZE = 2048
+_ONNX = FileType((".onnx",), starts_with(b"\x12\x05" + WRITER.encode(), 16))  # field 2 is the producer's name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +93,7 @@ def _complete(graph: bytes, description: Description, shape: torch.Size, outputs
     if description.class_names:
         metadata["class_names"] = description.class_names
     onnx.helper.set_model_props(model, {k: json.dumps(v, ensure_ascii=False) for k, v in metadata.items()})
-    model.producer_name, model.producer_version = "rszoo", __version__
+    model.producer_name, model.producer_version = WRITER, __version__
     return model.SerializeToString()
 
 
@@ -121,6 +123,7 @@ def export(
     *,
     image_size: int | None = None,
     int8: str | Path | None = None,
+    overwrite: bool = False,
 ) -> Export:
     """Write `model` as one ONNX file, once ONNX Runtime gives PyTorch's results with it.
 
@@ -131,11 +134,12 @@ def export(
         model: A module, which is left as it was, or what `create_model` takes, whose weights are loaded.
         image_size: The side that the file resizes images to; by default the model's own.
         int8: A data set. Quantise to int8, calibrated on some of its images and assessed on the others.
+        overwrite: Replace a file that rszoo did not write.
 
     Raises:
         RszooError: The model has no ONNX form, or that form disagrees with it. `out` is then untouched.
     """
-    path = output_file(out, [".onnx"])
+    path = output_file(out, _ONNX, overwrite=overwrite)
     if image_size is not None and not 1 <= image_size <= MAX_IMAGE_SIZE:
         raise RszooError(f"The image size must be from 1 to {MAX_IMAGE_SIZE}, not {image_size}.")
     require("onnxruntime")

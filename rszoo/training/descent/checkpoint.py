@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rszoo.engine import Engine
-from rszoo.outputs.files import atomic
+from rszoo.outputs.files import write_bytes
 
 CHECKPOINTS = ".checkpoints"  # in a run's folder
 MIN_SECONDS = 10.0  # between saves
@@ -39,9 +39,8 @@ class Checkpoint:
         tensors = {f"model/{key}": value for key, value in self.model.state_dict().items()}
         for index, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{key}": value for key, value in moments.items() if value is not None}
-        with atomic(self.path) as partial:
-            plain = {key: value.contiguous().to("cpu", copy=True) for key, value in tensors.items()}
-            safetensors.torch.save_file(plain, partial, {"state": json.dumps(state)})
+        plain = {key: value.contiguous().to("cpu", copy=True) for key, value in tensors.items()}
+        write_bytes(self.path, safetensors.torch.save(plain, {"state": json.dumps(state)}))
         now = time.monotonic()
         self._due = now + (MIN_SECONDS and max(MIN_SECONDS, (now - start) / _MAX_SHARE))
 

@@ -13,7 +13,7 @@ from rasterio.enums import ColorInterp
 import rszoo
 from rszoo import RszooError
 from rszoo.inference.maps import mapping
-from rszoo.outputs.class_map import read_class_names
+from rszoo.labels.raster_names import read_class_names
 from rszoo.weights.description import Preprocessing
 from tests.geodata import LEFT, TOP, TRANSFORM, read_raster, write_raster
 from tests.processes import torchrun
@@ -188,7 +188,7 @@ def test_refusals_leave_everything_as_it_was(namer, tmp_path):
         (raster, raster, None, "also an input"),
         (tmp_path / "in.vrt", raster, None, "also an input"),
         (raster, tmp_path / "map.png", None, "must end in .tif"),
-        (raster, out, mine, "holds other data"),
+        (raster, out, mine, "--overwrite"),
         (empty, out, None, "holds no data"),
         (cut, out, None, "cut short"),
         (tmp_path / "cut.vrt", out, None, "cut short"),

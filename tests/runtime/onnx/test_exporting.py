@@ -86,7 +86,7 @@ class Different(nn.Module):
 def test_a_wrong_graph_leaves_the_old_file(model, message, tmp_path, onnxruntime):
     (out := tmp_path / "old.onnx").write_text("old")
     with pytest.raises(RszooError, match=message):
-        export(model, out, image_size=8)
+        export(model, out, image_size=8, overwrite=True)
     assert out.read_text() == "old" and list(tmp_path.iterdir()) == [out]
 
 
