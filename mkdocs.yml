@@ -39,9 +39,11 @@ nav:
       - prediction.md
       - weights.md
       - data.md
+      - splits.md
       - training.md
       - evaluation.md
       - landsat.md
+      - outputs.md
   - Models:
       - models.md
       - models/rszoo.md
