@@ -3,13 +3,15 @@ import json
 import numpy as np
 import pytest
 from affine import Affine
+from rasterio.warp import transform
 
 import rszoo
 from rszoo import RszooError, pixels
+from rszoo.data.crops import crop_positions, find_anchors
 from rszoo.data.sources import open_scenes
 from rszoo.data.splits import make_split
 from rszoo.data.survey import survey_scenes
-from tests.geodata import LEFT, TOP, square, write_raster, write_vectors
+from tests.geodata import CRS, LEFT, TOP, square, write_raster, write_vectors
 from tests.scenes import texture, write
 
 SITES = 60
@@ -134,3 +136,37 @@ def test_linked_class_folders_give_each_file_once_in_numeric_order(tmp_path, cli
     done = cli("check", tmp_path, "--json")
     assert json.loads(done.out)["classes"] == [{"name": name, "images": 1} for name in ("9", "10", "11")]
     assert "1 files are skipped" in done.err
+
+
+def test_world_files_and_other_crss_place_images_too(tmp_path):
+    for index in range(4):
+        chip(tmp_path, "ab"[index % 2], index, texture(index), 100 * index, 0)
+    (x,), (y,) = transform(CRS, "EPSG:4326", [LEFT + 300], [TOP - 300])
+    place = Affine(3e-4, 0, x, 0, -3e-4, y)
+    write_raster(tmp_path / "a/degrees.tif", texture(4).transpose(2, 0, 1), crs="EPSG:4326", transform=place)
+    for index, left in ((5, 0), (6, 16)):
+        write(tmp_path / f"b/{index}.png", texture(index))
+        (tmp_path / f"b/{index}.pgw").write_text(f"1\n0\n0\n-1\n{left}\n0\n")
+    assert rszoo.check(tmp_path)["groups"] == {"groups": 5, "largest": 2, "across_splits": 0}
+
+
+def test_any_column_can_name_the_groups(tmp_path):
+    table = sites(tmp_path, "table", 8)
+    table.write_text(table.read_text().replace("label,group", "label,Farm"))
+    assert rszoo.check(table, groups="farm")["groups"] == {"groups": 8, "largest": 4, "across_splits": 0}
+    with pytest.raises(RszooError, match="Farm"):
+        rszoo.check(table, groups="field")
+
+
+@pytest.mark.parametrize(("others", "left", "found"), [(20, 46, True), (500, 46, False), (500, 32, True)])
+def test_only_rare_and_slight_overlaps_are_passed_over(others, left, found):
+    random = np.random.default_rng(0)
+    ground = random.integers(0, 255, (64, 128, 3), np.uint8)
+    images = [
+        ground[:, :64],
+        ground[:, left : left + 64],
+        *random.integers(0, 255, (others, 64, 64, 3), np.uint8),
+    ]
+    positions = crop_positions(list(map(find_anchors, images)), np.full((len(images), 2), 64))
+    assert (positions[1, 2] - positions[0, 2] == left) == found
+    assert (positions[2:] == -1).all()

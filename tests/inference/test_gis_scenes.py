@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import rasterio
-from PIL import Image
+import rasterio.shutil
+from PIL import Image, features
 from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp
 
@@ -84,3 +84,15 @@ def test_a_nodata_value_is_found_in_a_sidecar(tmp_path):
     band = '<PAMRasterBand band="1"><NoDataValue>7</NoDataValue></PAMRasterBand>'
     (tmp_path / "a.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
     assert read_scene(path, "a").pixels.ravel().tolist() == [0, 500]
+
+
+@pytest.mark.parametrize("driver", ["HFA", "ENVI"])
+def test_img_files_are_read(tmp_path, driver):
+    rasterio.shutil.copy(write_raster(tmp_path / "a.tif", RED), tmp_path / "a.img", driver=driver)
+    assert (read_scene(tmp_path / "a.img", "a").pixels == RED.transpose(1, 2, 0)).all()
+
+
+@pytest.mark.skipif("avif" not in features.get_supported_modules(), reason="this Pillow has no AVIF")
+def test_avif_files_are_read(tmp_path, namer):
+    Image.fromarray(RED.transpose(1, 2, 0)).save(tmp_path / "a.avif")
+    assert [each.label for each in rszoo.Classifier(namer).predict(tmp_path)] == ["red"]
