@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from rszoo.data.grid_sampling import random_patch_bounds, resized_patches
+from rszoo.data.sensors import coarsened, hazed, random_detail, random_haze
 
 
 def turn(images: Tensor, orientation: int) -> Tensor:
@@ -38,18 +39,25 @@ class Augmentation:
     side: int  # of the random crops, which keep the scale
     saturation: float = 1.0  # of 8-bit RGB is multiplied by factors between 1/this and this
     grid_sampling: bool = False
+    haze: bool = False  # of 8-bit RGB is added or removed
+    coarsest: float = 1.0  # some images get pixels up to so many times larger
+    detail: int = 0  # the scenes' own pixels across a crop
 
     def draw(self, size: int, orientations: Tensor, generator: torch.Generator) -> Tensor:
-        """For each image of `size` px: top, left, orientation, saturation, and the bounds of a grid patch."""
+        """For each image of `size` px: top, left, orientation, saturation, grid patch, detail and haze."""
         count = len(orientations)
-        draws = torch.zeros(count, 8)
+        draws = torch.zeros(count, 15)
         draws[:, 2] = orientations
         if self.side < size:
             draws[:, :2] = torch.randint(size - self.side + 1, (2, count), generator=generator).T
         if self.saturation > 1:
             draws[:, 3] = self.saturation ** (2 * torch.rand(count, generator=generator) - 1)
         if self.grid_sampling:
-            draws[:, 4:] = random_patch_bounds(count, self.side, generator)
+            draws[:, 4:8] = random_patch_bounds(count, self.side, generator)
+        if self.coarsest > 1:
+            draws[:, 8] = random_detail(count, min(self.detail, self.side), self.coarsest, generator)
+        if self.haze:
+            draws[:, 9:] = random_haze(count, generator)
         return draws
 
     def __call__(self, images: Tensor, draws: Tensor) -> Tensor:
@@ -58,4 +66,8 @@ class Augmentation:
             colour = images.float()
             images = torch.lerp(colour.mean(1, keepdim=True), colour, draws[:, 3, None, None, None])
             images = images.clamp_(0, 255)
-        return resized_patches(images, draws[:, 4:]) if self.grid_sampling else images
+        if self.coarsest > 1:
+            images = coarsened(images, draws[:, 8].long())
+        if self.haze:
+            images = hazed(images.float(), draws[:, 9:])
+        return resized_patches(images, draws[:, 4:8]) if self.grid_sampling else images

@@ -29,6 +29,8 @@ class Recipe(BaseModel):
     saturation: float = Field(default=1.0, ge=1)
     grid_sampling: bool = False  # train on random multi-scale patches, and let all of them vote at test
 
+    haze: bool = False  # add or remove it, so that a model of RGB reflectance takes any processing level
+    coarsest: float = Field(default=1.0, ge=1)  # show some images with pixels up to so many times larger
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
     batch_size: int = Field(default=32, ge=2)  # for each process
     learning_rate: float = Field(default=1e-3, gt=0)
@@ -46,6 +48,7 @@ class Recipe(BaseModel):
         if not self.epochs:
             return self.model_dump(include={"name", "pretrained", "image_size", "deviation_floor"})
         unused = {"quick_start": not self.quick_start, "deviation_floor": not self.probe}
+        unused |= {"haze": not self.haze, "coarsest": self.coarsest == 1}
         return self.model_dump(exclude={field for field, idle in unused.items() if idle})
 
 

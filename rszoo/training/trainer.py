@@ -102,7 +102,9 @@ class Trainer:
             for parameter in nn.ModuleList(head_layers(model)).parameters():
                 nn.init.zeros_(parameter)
 
-        batches = Batches(survey.scenes, split, preprocessing, recipe, not plan.fixed_size, seed, engine)
+        batches = Batches(
+            survey.scenes, split, preprocessing, recipe, not plan.fixed_size, seed, engine, plan.scene_side
+        )
         frozen = []
         if plan.pretrained and preprocessing.is_rgb:  # for other bands or depths, the early layers must learn
             frozen = freeze_early_layers(model, batches.side, recipe.frozen_stride)

@@ -30,6 +30,7 @@ class Batches:
         any_size: bool,
         seed: int,
         engine: Engine,
+        scene_side: int | None = None,
     ) -> None:
         """Images are cropped only for a model that takes `any_size`."""
         train = split.train
@@ -44,8 +45,12 @@ class Batches:
         self.side = preprocessing.size if whole else min(preprocessing.size, cropped)
         first_side = min(self.side, max(32, self.side // 2)) if any_size else self.side
         saturation = recipe.saturation if preprocessing.is_rgb else 1.0
+        if recipe.haze and not preprocessing.is_rgb:
+            raise RszooError("The setting haze is for 8-bit RGB images.")
+        changes = saturation, recipe.grid_sampling, recipe.haze, recipe.coarsest
         self._quick, self._usual = (
-            Augmentation(side, saturation, recipe.grid_sampling) for side in (first_side, self.side)
+            Augmentation(side, *changes, round((scene_side or self.size) * side / self.size))
+            for side in (first_side, self.side)
         )
         held = np.concatenate([train, engine.share(split.val)])  # in one cache, so that one bound holds
         self._cache = ImageCache(scenes, held, Converter(preprocessing), engine.device)
