@@ -33,6 +33,10 @@ def benchmark(
     repeats: int | None = None,
     recipe: str | None = None,
     protocol: str | None = None,
+    field: str | None = None,
+    groups: str | None = None,
+    block: float | None = None,
+    nodata: float | None = None,
     suite: _Path | None = None,
     only: str | Sequence[str] | None = None,
     out: _Path = "results",
@@ -45,6 +49,7 @@ def benchmark(
     """Measure accuracy, cost and speed, and write a record for each row under `out`.
 
     Finished runs are kept, so the same call resumes, and more `repeats` add to a record.
+    The options from `field` to `nodata` are those of `train`.
 
     Args:
         models: Names or model folders. By default RDN + CBAM, DenseNet121 and ResNet50.
@@ -83,7 +88,9 @@ def benchmark(
         for name, table in zip(names, tables, strict=True)
         if not wanted or name in wanted
     ]
-    grid = _Grid(Engine.start(device, precision), Path(out).expanduser())
+    options = {"field": field, "groups": groups, "block": block, "nodata": nodata}
+    options = {key: value for key, value in options.items() if value is not None}
+    grid = _Grid(Engine.start(device, precision), Path(out).expanduser(), options)
     return grid.run(grid.plan(experiments, model_args or {}, keep_models))
 
 
@@ -93,8 +100,8 @@ def _listed(value: Any, kind: Callable[[Any], Any]) -> list[Any]:
 
 
 class _Grid:
-    def __init__(self, engine: Engine, out: Path) -> None:
-        self.engine, self.out = engine, out
+    def __init__(self, engine: Engine, out: Path, data_options: dict[str, Any]) -> None:
+        self.engine, self.out, self.data_options = engine, out, data_options
         self.failures: list[dict[str, Any]] = []
         self._open = functools.cache(self._open_data)
 
@@ -111,7 +118,7 @@ class _Grid:
 
     def _open_data(self, data: str, protocol: str) -> Survey:
         output_folder(self.out, data)
-        scenes = open_scenes(data)
+        scenes = open_scenes(data, **self.data_options)
         survey = survey_scenes(scenes.in_every_orientation() if protocol == LEAKY else scenes)
         survey.readable_or_refused().pixel_format()
         return survey
@@ -135,7 +142,11 @@ class _Grid:
                             source, arguments = resolve(entrant.name), entrant.args | model_args
                             recipe = get_recipe(each.recipe, source, **each.settings)
                             jobs[number, place, row] = Job(
-                                TrainingPlan.of(source, arguments, recipe, survey), survey, *rest, keep_models
+                                TrainingPlan.of(source, arguments, recipe, survey),
+                                survey,
+                                *rest,
+                                keep_models,
+                                self.data_options,
                             )
         for message in self._messages() if jobs else ():
             note(f"Going on without a row: {message}")

@@ -8,7 +8,7 @@ import re
 import shlex
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +74,7 @@ class Job:
     out: Path
     engine: Engine
     keep_models: bool = False
+    data_options: dict[str, Any] = field(default_factory=dict)  # for `open_scenes`
 
     @property
     def label(self) -> str:
@@ -107,7 +108,7 @@ class Job:
         if self.ratio is None:
             own_split = sorted(zip(self.survey.contents, self.survey.scenes.parts.tolist(), strict=True))
         machine = hardware.describe_device(self.engine.device)
-        key = digest(self._trainer.identity, self.label, self.ratio, own_split, machine)
+        key = digest(self._trainer.identity, self._trainer.code, self.label, self.ratio, own_split, machine)
         share = "given" if self.ratio is None else f"{100 * self.ratio:g}"
         name = f"{plan.name}-{plan.recipe.name}-{share}"
         folder, stem = (re.sub(r"[^\w.-]|^\.", "_", text) for text in (self.survey.scenes.name, name))
@@ -209,7 +210,6 @@ class Job:
         (images,) = Converter(preprocessing).batches(self.survey.scenes, chosen, count)
         fast, speed = _time(model, preprocessing.normalize(images.contiguous()), device, outcome["precision"])
         grouping = self.survey.grouping
-        held = [f"Held apart: {grouping.held_apart}."] if grouping.digest else []
         return Record(
             model=plan.name,
             model_args=plan.model_args,
@@ -221,6 +221,7 @@ class Job:
             protocol=self.protocol,
             train_ratio=self.ratio,
             grouping=self.survey.grouping.digest,
+            held_apart=None if self.protocol == LEAKY else grouping.held_apart,
             track=plan.track,
             recipe=plan.recipe.settings(),
             runs=[Run(**outcome["run"])],
@@ -236,7 +237,7 @@ class Job:
             samples_per_s_quartiles=speed.quartiles,
             latency_ms=speed.latency_ms,
             peak_memory_mb=speed.peak_memory_mb,
-            notes=[*outcome["notes"], *cost.notes, *fast.notes, *held],
+            notes=[*outcome["notes"], *cost.notes, *fast.notes],
             command="",
             versions=hardware.versions(
                 fast.runtime, "scikit-learn", *(["triton"] if device.type == "cuda" else [])
@@ -249,6 +250,7 @@ class Job:
         """What measures this record again."""
         plan = self.plan
         words = ["rszoo", "benchmark", plan.name, "--data", self.data]
+        words += [word for key, value in self.data_options.items() for word in (f"--{key}", str(value))]
         words += ["--recipe", plan.recipe.name, "--repeats", str(repeats)]
         words += ["--train-ratio", f"{self.ratio:g}"] if self.ratio else []
         words += ["--protocol", LEAKY] if self.protocol == LEAKY else []

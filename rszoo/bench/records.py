@@ -45,6 +45,7 @@ class Record(BaseModel):
     grouping: str | None = (
         None  # a digest of the groups that splits keep whole, if there are more than copies
     )
+    held_apart: str | None = None  # what its splits keep on one side
     track: Literal["probe", "finetune", "scratch"]
     recipe: dict[str, Any]
     runs: list[Run] = Field(min_length=1)

@@ -32,6 +32,14 @@ TrainedModel = Annotated[
 ]
 Bands = Annotated[str | None, typer.Option(help="The bands to use, counted from 1: 4,3,2.")]
 Scale = Annotated[float | None, typer.Option(help="Multiply values by this: 0.0927 makes 2,750 white.")]
+Offset = Annotated[float | None, typer.Option(help="Then add this: -1000 for Sentinel-2 since 2022.")]
+Nodata = Annotated[
+    float | None, typer.Option(help="A mark of missing data that the file does not declare; nan for none.")
+]
+AnyRange = Annotated[
+    bool, typer.Option("--any-range", help="Take values that seem to be on another scale than the model's.")
+]
+Field = Annotated[str | None, typer.Option(help="The field or column that holds the class.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out, whoever wrote it.")]
 Groups = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The label table's column of groups. Default: group.")

@@ -98,12 +98,22 @@ def show_assess(result: Result) -> None:
 def show_compare(result: Result) -> None:
     for rows, keys in ((result["methods"], ["method"]), (result["cases"], ["case", "preset"])):
         print_section(
-            [*map(str.capitalize, keys), "Bands", "Test OA", "Kappa", "Training OA"],
+            [
+                *map(str.capitalize, keys),
+                "Bands",
+                "Test OA",
+                "95% interval",
+                "Gap to best",
+                "Kappa",
+                "Training OA",
+            ],
             (
                 [
                     *(row[key] for key in keys),
                     ", ".join(row["bands"]),
                     shown(row["oa"]),
+                    "{:.1%} to {:.1%}".format(*row["oa_interval"]),
+                    row["gap_to_best"],
                     shown(row["kappa"], ".4f"),
                     shown(row["train_oa"]),
                 ]
@@ -111,4 +121,6 @@ def show_compare(result: Result) -> None:
             ),
             len(keys) + 1,
         )
-    print(f"Trained on {result['trained_on']}; tested on {result['tested_on']}.\nReport: {result['report']}")
+    print(f"Over {result['splits']} splits. Held apart: {result['held_apart']}.")
+    print(f"The first trains on {result['trained_on']}, and tests on {result['tested_on']}.")
+    print(f"Report: {result['report']}")

@@ -37,6 +37,10 @@ def command(
     protocol: Annotated[
         str | None, typer.Option(help="split-first, or leaky-augment-then-split, which is never ranked.")
     ] = None,
+    field: _options.Field = None,
+    groups: _options.Groups = None,
+    block: _options.Block = None,
+    nodata: _options.Nodata = None,
     epochs: _options.Epochs = None,
     image_size: _options.ImageSize = None,
     settings: _options.Settings = None,
@@ -70,6 +74,8 @@ def _show(document: dict[str, Any], out: Path) -> None:
             {f"{r['image_size']} px, {r['precision']}, {r['runtime']}, batch {r['batch_size']}" for r in rows}
         )
         print(f"{rows[0]['hardware']}: {'; '.join(ways)}. ms is for one image; MB is a batch's peak.")
+        if held := rows[0]["held_apart"]:
+            print(f"Held apart: {held}.")
         for row in rows:
             for text in filter(None, [*row["notes"], row["unranked"]]):
                 print(f"{row['label']}: {text}")

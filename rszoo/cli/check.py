@@ -13,8 +13,10 @@ _LISTED = 30  # groups of copies; --json has them all
 
 def command(
     data: Annotated[str, typer.Argument(help=_options.DATA_HELP)],
+    field: _options.Field = None,
     groups: _options.Groups = None,
     block: _options.Block = None,
+    nodata: _options.Nodata = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Count a data set's classes, sizes and bands, and find corrupt files and duplicates."""

@@ -13,12 +13,17 @@ def command(
     model: _options.TrainedModel,
     data: _options.Data,
     out: Annotated[Path | None, typer.Option(help="A folder for report.html and report.json.")] = None,
+    field: _options.Field = None,
+    groups: _options.Groups = None,
     part: Annotated[
         str | None, typer.Option(help="train, val, test or all. Default: the test part, or else all.")
     ] = None,
     tta: Annotated[str, typer.Option(help="Average over views: none, rotations or grid.")] = "none",
     bands: _options.Bands = None,
     scale: _options.Scale = None,
+    offset: _options.Offset = None,
+    nodata: _options.Nodata = None,
+    any_range: _options.AnyRange = False,
     device: _options.Device = None,
     precision: _options.Precision = "float32",
     overwrite: _options.Overwrite = False,

@@ -17,6 +17,9 @@ def command(
     ] = None,
     bands: _options.Bands = None,
     scale: _options.Scale = None,
+    offset: _options.Offset = None,
+    nodata: _options.Nodata = None,
+    any_range: _options.AnyRange = False,
     device: _options.Device = None,
     overwrite: _options.Overwrite = False,
     as_json: JsonFlag = False,
@@ -24,7 +27,17 @@ def command(
     """Draw Grad-CAM and the learned spatial attention, for several models side by side."""
     chosen = _options.band_numbers(bands)
     results = rszoo.explain(
-        models, image, out, label=label, bands=chosen, scale=scale, device=device, overwrite=overwrite
+        models,
+        image,
+        out,
+        label=label,
+        bands=chosen,
+        scale=scale,
+        offset=offset,
+        nodata=nodata,
+        any_range=any_range,
+        device=device,
+        overwrite=overwrite,
     )
     if as_json:
         rows = [{"model": r.model, "label": r.label, "probability": r.probability} for r in results]

@@ -21,10 +21,9 @@ def command(
     polygons: Annotated[Path | None, typer.Option(help="Also write polygons to this .gpkg file.")] = None,
     bands: _options.Bands = None,
     scale: _options.Scale = None,
-    nodata: Annotated[
-        float | None,
-        typer.Option(help="A mark of missing data that the file does not declare; nan for none."),
-    ] = None,
+    offset: _options.Offset = None,
+    nodata: _options.Nodata = None,
+    any_range: _options.AnyRange = False,
     device: _options.Device = None,
     precision: _options.Precision = "float32",
     overwrite: _options.Overwrite = False,

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from rszoo import pixels
 from rszoo.cli import _pixel_reports as reports
-from rszoo.cli._options import Overwrite, pairs
+from rszoo.cli._options import AnyRange, Field, Nodata, Offset, Overwrite, pairs
 from rszoo.cli._output import JsonFlag, run
 
 command = typer.Typer(help="Classify Landsat pixels into a land-cover map.", no_args_is_help=True)
@@ -16,7 +16,6 @@ command = typer.Typer(help="Classify Landsat pixels into a land-cover map.", no_
 _LABELS_HELP = "Polygons, points or a label raster, in any CRS."
 Stack = Annotated[Path, Argument(help="A GeoTIFF from 'rszoo pixels stack', or any raster.")]
 Labels = Annotated[Path, Option(help=_LABELS_HELP)]
-Field = Annotated[str | None, Option(help="The field or column that holds the class.")]
 Layer = Annotated[str | None, Option(help="The layer, if the labels have several.")]
 Bands = Annotated[str | None, Option(help="Use only these bands, such as red,nir,swir1.")]
 TestRatio = Annotated[float, Option(help="The share of polygons, blocks or rows that is held out.")]
@@ -72,6 +71,7 @@ def analyze(
     layer: Layer = None,
     bands: Bands = None,
     max_pixels: MaxPixels = 50_000,
+    nodata: Nodata = None,
     out: Report = None,
     overwrite: Overwrite = False,
     as_json: JsonFlag = False,
@@ -103,6 +103,7 @@ def train(
     test_ratio: TestRatio = 0.3,
     max_pixels: MaxPixels = 50_000,
     seed: Seed = 0,
+    nodata: Nodata = None,
     overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -118,6 +119,10 @@ def classify(
     bands: Annotated[
         str | None, Option(help="The stack's bands that stand for the model's, in order.")
     ] = None,
+    scale: Annotated[float | None, Option(help="Multiply the reflective bands by this.")] = None,
+    offset: Offset = None,
+    nodata: Nodata = None,
+    any_range: AnyRange = False,
     device: Annotated[str, Option(help="cpu, or a PyTorch device such as cuda.")] = "cpu",
     threads: Annotated[int | None, Option(help="By default, one for each core.")] = None,
     overwrite: Overwrite = False,
@@ -157,7 +162,9 @@ def compare(
     bands: Annotated[str | None, Option(help="The bands of case A; by default the best three.")] = None,
     test_ratio: TestRatio = 0.3,
     max_pixels: MaxPixels = 50_000,
+    repeats: Annotated[int, Option(help="How many splits to score.")] = 5,
     seed: Seed = 0,
+    nodata: Nodata = None,
     out: Report = None,
     overwrite: Overwrite = False,
     as_json: JsonFlag = False,

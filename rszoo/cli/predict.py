@@ -29,6 +29,9 @@ def command(
     ] = False,
     bands: _options.Bands = None,
     scale: _options.Scale = None,
+    offset: _options.Offset = None,
+    nodata: _options.Nodata = None,
+    any_range: _options.AnyRange = False,
     device: _options.Device = None,
     precision: _options.Precision = "float32",
     overwrite: _options.Overwrite = False,
@@ -44,7 +47,14 @@ def command(
     from rszoo.inference.predicting import Labelling
     from rszoo.outputs.rows import print_rows
 
-    options = {"bands": _options.band_numbers(bands), "scale": scale, "precision": precision}
+    options = {
+        "bands": _options.band_numbers(bands),
+        "scale": scale,
+        "offset": offset,
+        "nodata": nodata,
+        "any_range": any_range,
+        "precision": precision,
+    }
     rows = Labelling(model, paths, out, top_k, embeddings, device, overwrite, **options)
     if not is_main_process():
         rows.drain()

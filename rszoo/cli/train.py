@@ -22,8 +22,10 @@ def command(
     val_ratio: Annotated[
         float, typer.Option(metavar="R", help="Hold this share of training out, to watch.")
     ] = 0.0,
+    field: _options.Field = None,
     groups: _options.Groups = None,
     block: _options.Block = None,
+    nodata: _options.Nodata = None,
     epochs: _options.Epochs = None,
     image_size: _options.ImageSize = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Of the split and of training.")] = 0,

@@ -14,16 +14,23 @@ from rszoo.data.survey import Survey, survey_scenes
 from rszoo.errors import RszooError
 
 
-def check(data: str | Path, *, groups: str | None = None, block: float | None = None) -> dict[str, Any]:
+def check(
+    data: str | Path,
+    *,
+    field: str | None = None,
+    groups: str | None = None,
+    block: float | None = None,
+    nodata: float | None = None,
+) -> dict[str, Any]:
     """Count a data set's classes, sizes and bands, and find its corrupt files and duplicates.
 
-    `groups` and `block` are those of `train`.
+    The options are those of `train`.
 
     Returns:
         A JSON document. Its `problems` are what would stop training; duplicates are not among them, since
         splits allow for those.
     """
-    scenes = open_scenes(data, groups, block)
+    scenes = open_scenes(data, field=field, groups=groups, block=block, nodata=nodata)
     survey = survey_scenes(scenes)
     facts = survey.facts[survey.readable]
     sizes = Counter(f"{width}×{height}" for height, width in facts[["height", "width"]].tolist())
@@ -46,7 +53,8 @@ def check(data: str | Path, *, groups: str | None = None, block: float | None = 
         "value_range": [float(facts["low"].min()), float(facts["high"].max())] if len(facts) else None,
         "corrupt": [scenes.names[index] for index in np.flatnonzero(~survey.readable).tolist()],
         "duplicates": _duplicates(scenes, survey),
-        "undeclared_fill": dict(Counter(f"{value:g}" for value in facts["fill"].tolist() if value)),
+        "undeclared_fill": dict(Counter(f"{value:g}" for value in facts["fill"].tolist() if value))
+        | ({"0": collars} if (collars := int(facts["collar"].sum())) else {}),
         "held_apart": survey.grouping.held_apart,
         "groups": _groups(scenes, survey.grouping),
         "problems": survey.problems + _obstacles(scenes, survey),

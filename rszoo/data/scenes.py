@@ -34,13 +34,16 @@ class SceneSet:
     pixel_size: float | None = None  # in metres, where the catalogue or the user states it
     groups: np.ndarray | None = None  # each image's named group, or ""
     group_column: str = ""
+    label_column: str = ""
+    white: float | None = None  # the reflectance that 255 stands for, where the catalogue states it
+    nodata: float | None = None  # a mark of missing data that the files do not declare
     block: float | None = None  # the side in metres of the squares that a split keeps whole
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def imagery(self, index: int) -> Imagery:
-        imagery = read_scene(self.read(index), self.names[index])
+        imagery = read_scene(self.read(index), self.names[index], self.nodata)
         if self.orientations is None:
             return imagery
         mirrored, quarters = divmod(int(self.orientations[index]), 4)

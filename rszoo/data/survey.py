@@ -17,11 +17,12 @@ from rszoo.data.grouping import Grouping, find_outlines, place_of
 from rszoo.data.scenes import SceneSet
 from rszoo.errors import RszooError, first_few
 from rszoo.imagery.files import sidecars
+from rszoo.imagery.fill import has_black_corner, stray_mark, stray_mark_error
 from rszoo.imagery.pictures import read_file
 from rszoo.progress import progress
 from rszoo.threads import threaded
 
-_VERSION = 2  # raise it when decoding or fingerprints change
+_VERSION = 3  # raise it when decoding or fingerprints change
 _SPREAD = 1.25  # between the largest and the smallest scene. Those that differ more have no one size.
 _FACTS = np.dtype(
     [
@@ -34,6 +35,7 @@ _FACTS = np.dtype(
         ("low", "<f8"),
         ("high", "<f8"),
         ("fill", "<f8"),  # an undeclared mark of missing data, or 0
+        ("collar", "?"),  # whether a corner is black
         ("fingerprint", FINGERPRINT),
     ]
 )
@@ -118,6 +120,7 @@ class PixelFormat(NamedTuple):
 def survey_scenes(scenes: SceneSet) -> Survey:
     def content(index: int) -> str:
         turn = "" if scenes.orientations is None else f"#{scenes.orientations[index]}"
+        turn += "" if scenes.nodata is None else f" without {scenes.nodata}"
         try:
             if isinstance(stored := scenes.read(index), Path):
                 stored = b"".join(map(read_file, [stored, *map(Path, sidecars(stored))]))
@@ -155,6 +158,8 @@ def _inspect(scenes: SceneSet) -> tuple[np.ndarray, np.ndarray, list[str]]:
             bands = first_few(band + 1 for band in picture.empty_bands)
             return f"{scenes.names[index]} has no data in band {bands}: all of it is nodata or NaN."
         stored, masked = picture.pixels, picture.masked
+        if scenes.nodata is None and (mark := stray_mark(stored)) is not None:
+            return str(stray_mark_error(scenes.names[index], mark))
         pixels = picture.visible() if masked else stored
         # A set in every orientation is split as if its images were unrelated.
         grid = picture.place() if scenes.orientations is None else None
@@ -170,6 +175,7 @@ def _inspect(scenes: SceneSet) -> tuple[np.ndarray, np.ndarray, list[str]]:
                 pixels.min(),
                 pixels.max(),
                 picture.fill or 0,
+                has_black_corner(pixels),
                 fingerprint(pixels),
             ),
         )

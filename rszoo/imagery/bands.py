@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from rszoo.errors import RszooError, unknown
 
+COLOURS = ("red", "green", "blue")
+
 
 def band_key(name: str) -> str:
     return name.casefold()
@@ -19,7 +21,7 @@ def colour_bands(names: Sequence[str]) -> list[int] | None:
     words = [set(re.findall(r"[a-z]+", band_key(name))) for name in names]
     found = [
         [index for index, each in enumerate(words) if each & {colour, colour[0]} and not _is_infrared(each)]
-        for colour in ("red", "green", "blue")
+        for colour in COLOURS
     ]
     numbered = [re.fullmatch(r"(?:\w+_)?b(?:and)?[ _]?0?(\d+)a?", band_key(name)) for name in names]
     if all(numbered):
@@ -52,3 +54,23 @@ def find_bands(wanted: Iterable[str], offered: Sequence[str]) -> list[int]:
             raise RszooError(f"More than one band is named {name!r}. Give each its own name.")
         found.append(keys.index(band_key(name)))
     return found
+
+
+def is_reflectance(unit: str) -> bool:
+    return "reflectance" in unit.casefold()
+
+
+def require_units(
+    bands: Sequence[str], trained: Sequence[str], found: Sequence[str], name: str, remedy: str
+) -> None:
+    for band, unit, own in zip(bands, trained, found, strict=False):
+        if own != unit:
+            raise RszooError(
+                f"The model was trained on {band} as {unit or 'stored values'}, but {name} holds "
+                f"{own or 'stored values'}. If the two do compare, {remedy}."
+            )
+
+
+def is_reflective(name: str) -> bool:
+    """Whether a band measures sunlight, and so shares its scale with the others that do."""
+    return not re.match(r"dem\b|elevation|slope|nd[a-z]{1,2}i|thermal", band_key(name).replace("_", " "))

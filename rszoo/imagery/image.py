@@ -32,7 +32,11 @@ class Imagery:
     def with_nodata(self, value: float | None) -> "Imagery":
         """With an undeclared nodata value. Black and white count only where all bands have them."""
         if value not in (0, 255):
-            return self if value is None else replace(self, nodata=(value,) * self.pixels.shape[2])
+            return (
+                self
+                if value is None or value != value
+                else replace(self, nodata=(value,) * self.pixels.shape[2])
+            )
         colours = self.pixels[..., :-1] if self.alpha else self.pixels
         return replace(self, mask=(colours != value).any(2) & (True if self.mask is None else self.mask))
 

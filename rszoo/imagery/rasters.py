@@ -16,7 +16,7 @@ from rasterio.windows import Window
 
 from rszoo.errors import RszooError
 from rszoo.imagery.bands import find_bands
-from rszoo.imagery.fill import collar
+from rszoo.imagery.fill import collar, stray_mark
 from rszoo.imagery.grid import Grid, apply
 from rszoo.imagery.image import Imagery
 from rszoo.progress import note
@@ -86,6 +86,9 @@ class Raster:
         bands = [self.bands[index] for index in find_bands(names, self.band_names)]
         return Raster(self.dataset, bands, self.name, self.nodata)
 
+    def with_nodata(self, given: float | None) -> "Raster":
+        return Raster(self.dataset, self.bands, self.name, self.undeclared_nodata(given))
+
     def undeclared_nodata(self, given: float | None = None) -> float | None:
         """The user's value, or else that of a black or white collar. What is taken for nodata is said."""
         if given is not None:
@@ -93,6 +96,10 @@ class Raster:
         (height, width), sample = self.dataset.shape, [self.read(window) for window in self.sample_windows()]
         if fills := {each.as_scene(self.name).fill for each in sample} - {None}:
             note(f"{self.name} does not declare it, but {fills.pop():g} is taken for nodata. See --nodata.")
+        known = np.concatenate([each.pixels[each.valid()] for each in sample])
+        if (value := stray_mark(known[np.isfinite(known).all(1)])) is not None:
+            note(f"{self.name} does not declare it, but {value:g} is taken for nodata. See --nodata.")
+            return value
         if (
             sample[0].mask is not None
             or any(v is not None and v == v for v in sample[0].nodata)

@@ -1,5 +1,6 @@
 """`Classifier`: from images to class names, probabilities or embeddings."""
 
+import contextlib
 import functools
 import itertools
 import operator
@@ -15,6 +16,8 @@ from torch import nn
 from rszoo.data.conversion import Converter
 from rszoo.errors import RszooError
 from rszoo.hardware import pick_device, pick_precision
+from rszoo.imagery.fill import stray_mark, stray_mark_error
+from rszoo.imagery.image import Imagery
 from rszoo.imagery.pictures import Source, each_source, read_scene
 from rszoo.inference.runner import Headless, Runner, plain_output
 from rszoo.models.factory import create_model, scene_classes
@@ -25,6 +28,9 @@ from rszoo.weights.description import describe
 
 # An image's path, if it has one, and its row of numbers or the reason why it has none.
 Output = tuple[str | None, np.ndarray | RszooError]
+
+
+_SAMPLE = 24  # images that show a job's range of values
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,9 @@ class Classifier:
             `create_model`, which is copied.
         bands: The images' bands to give the model, counted from 1.
         scale: A factor that brings the images' values to the model's range.
+        offset: Is added after that. Without `scale` it is in the images' own units.
+        nodata: A mark of missing data that the files do not declare; NaN for none.
+        any_range: Take values that seem to be on another scale than the model's.
         device: By default the GPU, if there is one.
         precision: ``auto`` takes the lowest that the device has. It is faster, but a close call can change.
     """
@@ -63,6 +72,9 @@ class Classifier:
         *,
         bands: Sequence[int] | None = None,
         scale: float | None = None,
+        offset: float | None = None,
+        nodata: float | None = None,
+        any_range: bool = False,
         device: str | torch.device | None = None,
         precision: str = "float32",
     ) -> None:
@@ -75,7 +87,8 @@ class Classifier:
         else:
             self.name, self.model = str(model), create_model(model, pretrained=True).eval()
         self.description = describe(self.model)
-        self.converter = Converter(self.description.preprocessing, bands, scale)
+        self.converter = Converter(self.description.preprocessing, bands, scale, offset, any_range)
+        self.nodata = nodata
 
     @functools.cached_property
     def class_names(self) -> tuple[str, ...]:
@@ -143,6 +156,7 @@ class Classifier:
         """Each input's probabilities or embedding. Later inputs are decoded while the model computes."""
         runner = self.features if embeddings else self.probabilities
         runner.expect(operator.length_hint(inputs))
+        inputs = self.in_range(inputs)
         for (path, error), row in runner.rows(threaded(self._read, enumerate(inputs))):
             if row is not None and np.isfinite(row).all():
                 yield path, row
@@ -151,6 +165,25 @@ class Classifier:
                     path,
                     RszooError(error or f"The model's output for {path or 'an image'} is NaN or infinite."),
                 )
+
+    def in_range(self, inputs: Iterable[Source]) -> Iterable[Source]:
+        """`inputs`, once a sample of them is known to be on the model's scale."""
+        if isinstance(inputs, Sequence):
+            sample = list(inputs[:: max(len(inputs) // _SAMPLE, 1)])
+        else:
+            sample = list(itertools.islice(inputs := iter(inputs), _SAMPLE))
+            inputs = itertools.chain(sample, inputs)
+
+        def scenes() -> Iterator[Imagery]:
+            for item in sample:
+                with contextlib.suppress(RszooError):
+                    yield read_scene(item, "", self.nodata)
+
+        if sample and self.converter.may_misfit:
+            name = sample[0] if isinstance(sample[0], str) else "The image"
+            others = ", with the images after it," if len(sample) > 1 else ""
+            self.converter.require_range(scenes(), name + others, varied=len(sample) >= _SAMPLE // 2)
+        return inputs
 
     def _read(self, numbered: tuple[int, Source]) -> tuple[tuple[str | None, str | None], np.ndarray | None]:
         """The path and the reason why there is no image, and the image."""
@@ -164,8 +197,9 @@ class Classifier:
 
     def read(self, item: Source, name: str) -> np.ndarray:
         """One input as the model takes it, before normalisation: (size, size, bands)."""
-        image = self.converter(read_scene(item, name), name)
-        if image.dtype != np.uint8:
-            self.converter.refuse_darker(1000, image.max(), name)
-            self.converter.refuse_fill(image, name)
+        imagery = read_scene(item, name, self.nodata)
+        image = self.converter(imagery, name)
+        if self.nodata is None and (mark := stray_mark(imagery.pixels)) is not None:
+            raise stray_mark_error(name, mark)
+        self.converter.require_near(imagery, name)
         return image

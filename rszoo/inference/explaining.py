@@ -50,12 +50,15 @@ def explain(
     label: str | None = None,
     bands: Sequence[int] | None = None,
     scale: float | None = None,
+    offset: float | None = None,
+    nodata: float | None = None,
+    any_range: bool = False,
     device: str | None = None,
     overwrite: bool = False,
 ) -> list[Explanation]:
     """Grad-CAM, and the learned spatial attention where there is one, for each model.
 
-    `bands`, `scale` and `device` are those of `Classifier`.
+    The options from `bands` to `device` are those of `Classifier`.
 
     Args:
         image: A file, a Pillow image or an array.
@@ -70,9 +73,12 @@ def explain(
         raise RszooError(f"explain takes one image, not {len(inputs)}.")
     name = inputs[0] if isinstance(inputs[0], str) else "The image"
     out = None if out is None else output_file(out, PNG, [name], overwrite)
-    picture, results, converters = read_scene(inputs[0], name), [], []
+    picture, results, converters = read_scene(inputs[0], name, nodata), [], []
     for model in listed:
-        classifier = Classifier(model, bands=bands, scale=scale, device=device)
+        classifier = Classifier(
+            model, bands=bands, scale=scale, offset=offset, nodata=nodata, any_range=any_range, device=device
+        )
+        classifier.in_range(inputs)
         results.append(_explain(classifier, classifier.read(inputs[0], name), label))
         converters.append(classifier.converter)
     if out is not None:

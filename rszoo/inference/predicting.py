@@ -108,13 +108,16 @@ def predict(
     embeddings: bool = False,
     bands: Sequence[int] | None = None,
     scale: float | None = None,
+    offset: float | None = None,
+    nodata: float | None = None,
+    any_range: bool = False,
     device: str | None = None,
     precision: str = "float32",
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Label files, folders or patterns, as `rszoo predict` does. Under `torchrun` the files are shared.
 
-    `bands`, `scale`, `device` and `precision` are those of `Classifier`.
+    The options from `bands` to `precision` are those of `Classifier`.
 
     Args:
         out: A ``.csv``, ``.jsonl`` or ``.parquet`` file, written as the results come.
@@ -128,5 +131,6 @@ def predict(
     Raises:
         RszooError: The model cannot be used, or none of the files.
     """
-    options = {"bands": bands, "scale": scale, "precision": precision}
+    options: dict[str, Any] = {"bands": bands, "scale": scale, "offset": offset, "nodata": nodata}
+    options |= {"any_range": any_range, "precision": precision}
     return Labelling(model, paths, out, top_k, embeddings, device, overwrite, **options).report()

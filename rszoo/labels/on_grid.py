@@ -1,6 +1,6 @@
 """Polygons, points or a label raster, laid on a raster's grid window by window."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,12 +13,16 @@ from rszoo.errors import RszooError, first_few, unknown
 from rszoo.imagery.grid import Grid
 from rszoo.imagery.opening import open_on_grid, open_raster
 from rszoo.imagery.rasters import BLOCK
-from rszoo.labels.names import MAX_CLASSES, as_name, in_order, positions
+from rszoo.labels.groups import group_points
+from rszoo.labels.names import MAX_CLASSES, as_name, class_numbers, in_order, positions
 from rszoo.labels.raster_names import read_class_names
 from rszoo.labels.vectors import burn, read_vectors, vector_layers
 from rszoo.progress import note
 
 _NO_CLASS = {"na", "nodata", "no data", "unclassified", "unlabeled", "unlabelled", "background"}
+
+
+_SIDE_BY_SIDE = 2.5  # pixels. Points this close are one group.
 
 
 class Patch(NamedTuple):
@@ -46,6 +50,10 @@ class Labels:
 
     def _patches(self) -> Iterator[Patch]:
         raise NotImplementedError
+
+    def codes_of(self, classes: Sequence[str]) -> list[int] | None:
+        """The numbers that the labels give those classes, if a map should keep them."""
+        return None
 
     def __iter__(self) -> Iterator[Patch]:
         empty = True
@@ -89,6 +97,10 @@ class _VectorLabels(Labels):
         self._shapes, owners = shapely.get_parts(self._shapes, return_index=True)
         self.names, self._codes = dict(enumerate(names)), positions(values, names)[owners]
         self.unit = "polygons" if shapely.get_dimensions(self._shapes).max() else "points"
+        self._groups = np.arange(len(self._shapes))
+        if self.unit == "points":
+            places = shapely.get_coordinates(self._shapes)
+            self._groups = group_points(places, self._codes, _SIDE_BY_SIDE * grid.resolution)
 
     def _patches(self) -> Iterator[Patch]:
         tree, used, disputed = shapely.STRtree(self._shapes), np.zeros(len(self._shapes), bool), 0
@@ -105,7 +117,7 @@ class _VectorLabels(Labels):
             used[top] = used[bottom] = True
             agreed = self._codes[top] == self._codes[bottom]
             disputed += int((~agreed).sum())
-            yield Patch(window, where[agreed], self._codes[top[agreed]], top[agreed])
+            yield Patch(window, where[agreed], self._codes[top[agreed]], self._groups[top[agreed]])
         if disputed:
             note(f"{disputed:,} pixels have two different classes in {self.path.name}, and are left out.")
         if used.any() and not used.all():
@@ -148,6 +160,10 @@ class _RasterLabels(Labels):
         shorter = min((covered or grid).width, (covered or grid).height)
         self._side = int(np.clip(shorter // 8, 2, 128))
         self.names = {}
+
+    def codes_of(self, classes: Sequence[str]) -> list[int] | None:
+        codes = {name: code for code, name in sorted(self.names.items(), reverse=True)}
+        return class_numbers([str(codes[name]) for name in classes])
 
     def _patches(self) -> Iterator[Patch]:
         zeros = 0

@@ -48,6 +48,8 @@ def read_vectors(path: Path, crs: CRS | None, layer: str | None = None) -> tuple
     layers = vector_layers(path)
     if not layers:
         raise RszooError(f"{path} holds no polygons or points.")
+    if layer is None and len(layers) > 1 and path.suffix.lower() == ".kml":
+        return _folders_as_classes(path, crs, layers)
     if layer is None and len(layers) > 1:
         raise RszooError(f"{path} has several layers: {first_few(layers, 12)}. Choose one with --layer.")
     if layer is not None and layer not in layers:
@@ -73,6 +75,19 @@ def read_vectors(path: Path, crs: CRS | None, layer: str | None = None) -> tuple
     except RszooError as error:
         raise RszooError(f"{path}: {error}") from error
     return placed, {name: column[present] for name, column in zip(meta["fields"], columns, strict=True)}
+
+
+def _folders_as_classes(path: Path, crs: CRS | None, layers: list[str]) -> tuple[np.ndarray, dict[str, Any]]:
+    """Google Earth has no fields to fill in, so people keep a folder for each class."""
+    filled = [
+        name
+        for name in layers
+        if pyogrio.read_info(_source(path), name, force_feature_count=True)["features"]
+    ]
+    if len(filled) < 2:
+        return read_vectors(path, crs, (filled or layers)[0])
+    shapes = [read_vectors(path, crs, name)[0] for name in filled]
+    return np.concatenate(shapes), {"folder": np.array(filled, object).repeat(list(map(len, shapes)))}
 
 
 def burn(geometries: np.ndarray, values: np.ndarray, grid: Grid) -> np.ndarray:

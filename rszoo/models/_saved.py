@@ -77,7 +77,7 @@ def load_saved(source: str, **changes: Any) -> nn.Module:
         if changes := {key: value for key, value in changes.items() if value is not None}:
             before, model = describe(model), timm.create_model(source, pretrained=True, **changes)
             model.description = before.after_changes(model)
-        return model.eval()
+        return model
     except (RuntimeError, SafetensorError) as error:
         raise RszooError(
             f"The model in {where} cannot be loaded: {' '.join(str(error).split())[:300]}"

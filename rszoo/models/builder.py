@@ -141,7 +141,6 @@ def build(
     source = saved_source(model.pretrained_cfg) if pretrained else None
     if source and (description := read_description(config_file(source))):
         model.description = description.after_changes(model)
-        model.eval()
     if not features_only:
         return model
     maps: Any = FeatureGetterNet(model, len(model.feature_info) if out_indices is None else out_indices)

@@ -49,7 +49,7 @@ def _is_ours(name: str) -> bool:
 
 
 def create_model(name: str | Path, pretrained: bool = False, **kwargs: Any) -> nn.Module:
-    """Create a model of this project or of timm, or load a saved one.
+    """Create a model of this project or of timm, or load a saved one. As in timm, it is in training mode.
 
     Args:
         name: A registered name, a model folder, or ``hf-hub:owner/name``. The last two always load their

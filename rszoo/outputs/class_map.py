@@ -64,9 +64,9 @@ class AreaTally:
             )
 
 
-def _stored_codes(class_names: Sequence[str]) -> tuple[list[int], int]:
+def _stored_codes(class_names: Sequence[str], codes: Sequence[int] | None) -> tuple[list[int], int]:
     """The codes of unclassified and of each class, and that of nodata."""
-    own = list(class_numbers(class_names) or range(1, len(class_names) + 1))
+    own = list(codes or class_numbers(class_names) or range(1, len(class_names) + 1))
     nodata = nodata_code(max(own) + (0 in own))
     return [nodata - 1 if 0 in own else 0, *own], nodata
 
@@ -79,6 +79,7 @@ def write_class_map(
     blocks: Iterable[tuple[Window, np.ndarray]],
     tags: Mapping[str, str] | None = None,
     activity: str = "Classifying",
+    class_codes: Sequence[int] | None = None,
 ) -> dict[str, Any]:
     """Write `blocks` of codes, and a PNG preview. Return the area of each class.
 
@@ -86,7 +87,7 @@ def write_class_map(
     must not overlap; what they leave out is nodata.
     """
     names, colors = [UNCLASSIFIED_NAME, *class_names], class_colors(class_names)
-    (stored, nodata), missing = _stored_codes(class_names), nodata_code(len(class_names))
+    (stored, nodata), missing = _stored_codes(class_names, class_codes), nodata_code(len(class_names))
     recoding = np.full(missing + 1, nodata, np.min_scalar_type(nodata))
     recoding[: len(stored)] = stored
     dtype, as_given = recoding.dtype, stored == list(range(len(stored)))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rszoo.errors import RszooError
-from rszoo.imagery.bands import band_key
+from rszoo.imagery.bands import is_reflective
 from rszoo.imagery.opening import open_raster
 from rszoo.metrics.confusion import defined
 from rszoo.outputs.run_folders import PAGE
@@ -29,6 +29,7 @@ def analyze(
     layer: str | None = None,
     bands: Sequence[str] | None = None,
     max_pixels: int = MAX_PIXELS,
+    nodata: float | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -36,8 +37,8 @@ def analyze(
 
     The report and the plot of signatures go to `out`, by default a new folder under ``runs``.
     """
-    samples = sample_stack(stack, labels, field, layer, bands, max_pixels)
-    covariance = band_covariance(stack, samples.band_names)
+    samples = sample_stack(stack, labels, field, layer, bands, max_pixels, nodata=nodata)
+    covariance = band_covariance(stack, samples.band_names, samples.nodata)
     classes = samples.counts()
     for label, row in enumerate(classes):
         own = samples.features[samples.labels == label]
@@ -61,14 +62,13 @@ def analyze(
 
 def spectral_bands(samples: Samples) -> list[str]:
     """The reflective bands. The others have units of their own, so their spreads do not compare."""
-    others = ("dem", "slope", "ndvi", "thermal", "thermal2")
-    return [name for name in samples.band_names if band_key(name) not in others]
+    return list(filter(is_reflective, samples.band_names))
 
 
-def band_covariance(stack: str | Path, names: Sequence[str]) -> np.ndarray:
+def band_covariance(stack: str | Path, names: Sequence[str], nodata: float | None = None) -> np.ndarray:
     """The sample covariance of every pixel that has data, in one pass."""
     count, sums, products, origin = 0, np.zeros(len(names)), np.zeros((len(names), len(names))), None
-    with open_raster(stack) as whole:
+    with open_raster(stack, nodata=nodata) as whole:
         raster = whole.with_bands(names)
         for window in raster.windows():
             pixels = raster.read(window).floats().reshape(len(names), -1)

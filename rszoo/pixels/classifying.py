@@ -9,8 +9,9 @@ from rasterio.windows import Window
 
 from rszoo.errors import RszooError, first_few
 from rszoo.imagery import footprints
-from rszoo.imagery.bands import has_bands
+from rszoo.imagery.bands import has_bands, is_reflective, require_units
 from rszoo.imagery.opening import open_for_one_pass, open_raster, source_files
+from rszoo.imagery.ranges import ValueRange, require_rescaling
 from rszoo.imagery.rasters import Raster
 from rszoo.imagery.windows import map_windows
 from rszoo.labels.names import MAX_CLASSES
@@ -24,6 +25,10 @@ def classify(
     out: str | Path,
     *,
     bands: Sequence[str] | None = None,
+    scale: float | None = None,
+    offset: float | None = None,
+    nodata: float | None = None,
+    any_range: bool = False,
     device: str = "cpu",
     threads: int | None = None,
     overwrite: bool = False,
@@ -31,22 +36,35 @@ def classify(
     """Write the map and its preview, and return the area of each class.
 
     The model's bands are found by name and must have the units it was trained on, unless `bands` names the
-    stack's bands that stand for them, in order.
+    stack's bands that stand for them, in order. `scale` and `offset` bring the reflective bands to the
+    model's range, and `any_range` takes values that seem to be on another.
     """
     out = map_file(out, source_files(stack), overwrite)
     if threads is not None and threads < 1:
         raise RszooError(f"--threads must be 1 or more, not {threads}.")
     loaded = load_model(model)
     coder = loaded.classifier.coder(_torch_device(loaded, device))
+    require_rescaling(scale, offset)
+    rescaled, reflective = scale is not None or offset is not None, _reflective(loaded)
+
+    def read(raster: Raster, window: Window) -> np.ndarray:
+        values = raster.read(window).floats(loaded.scaled)
+        if rescaled:
+            values[reflective] = values[reflective] * (scale or 1) + (offset or 0)
+        return values
+
     with open_raster(stack) as raster:
-        grid, windows, numbers = raster.grid, raster.windows(), _match_bands(loaded, raster, bands).bands
+        raster = _match_bands(loaded, raster, bands, rescaled).with_nodata(nodata)
+        grid, windows, numbers, nodata = raster.grid, raster.windows(), raster.bands, raster.nodata
+        if not any_range:
+            _require_range(loaded, raster, read, rescaled)
 
     def work(raster: Raster, window: Window) -> np.ndarray:
-        return classify_block(coder, raster.read(window).floats(loaded.scaled))
+        return classify_block(coder, read(raster, window))
 
     tags = {footprints.TAG: loaded.trained_on} if loaded.trained_on else {}
-    with map_windows(work, lambda: open_for_one_pass(stack, numbers), windows, threads) as blocks:
-        return write_class_map(out, grid, loaded.class_names, blocks, tags)
+    with map_windows(work, lambda: open_for_one_pass(stack, numbers, nodata), windows, threads) as blocks:
+        return write_class_map(out, grid, loaded.class_names, blocks, tags, class_codes=loaded.class_codes)
 
 
 def classify_block(coder: Callable[[np.ndarray], np.ndarray], block: np.ndarray) -> np.ndarray:
@@ -70,7 +88,7 @@ def _torch_device(model: PixelModel, name: str) -> Any:
     return pick_device(name)
 
 
-def _match_bands(model: PixelModel, raster: Raster, chosen: Sequence[str] | None) -> Raster:
+def _match_bands(model: PixelModel, raster: Raster, chosen: Sequence[str] | None, rescaled: bool) -> Raster:
     offered, wanted = raster.band_names, model.band_names
     if len(chosen) != len(wanted) if chosen else not has_bands(wanted, offered):
         raise RszooError(
@@ -78,11 +96,33 @@ def _match_bands(model: PixelModel, raster: Raster, chosen: Sequence[str] | None
             f"{first_few(offered, 12)}. Stack those, or list {len(wanted)} to stand for them with --bands."
         )
     raster = raster.with_bands(chosen or wanted)
-    if model.band_units and not chosen:
-        for name, unit, found in zip(wanted, model.band_units, raster.units, strict=True):
-            if found != unit:
-                raise RszooError(
-                    f"The model was trained on {name} as {unit or 'stored values'}, but the stack holds "
-                    f"{found or 'stored values'}. If the two do compare, give --bands {','.join(wanted)}."
-                )
+    if model.band_units and not (chosen or rescaled):
+        require_units(wanted, model.band_units, raster.units, "the stack", f"give --bands {','.join(wanted)}")
     return raster
+
+
+def _reflective(model: PixelModel) -> np.ndarray:
+    return np.array(list(map(is_reflective, model.band_names)))
+
+
+def _require_range(
+    model: PixelModel, raster: Raster, read: Callable[[Raster, Window], np.ndarray], rescaled: bool
+) -> None:
+    """Bands that are calibrated as the model's were need no check."""
+    units, used = raster.units, _reflective(model)
+    if model.band_units and not rescaled:
+        used &= [
+            own != unit or unit in ("", "scaled") for own, unit in zip(units, model.band_units, strict=True)
+        ]
+    if used.any():
+        sample = np.hstack(
+            [read(raster, window).reshape(len(used), -1) for window in raster.sample_windows()]
+        )
+        arrays, stored = model.classifier.arrays_, raster.read(raster.sample_windows()[0])
+        ValueRange(
+            arrays["centre"][used, 0].astype(float), 1 / arrays["scale"][used, 0].astype(float)
+        ).require(
+            sample[used][:, np.isfinite(sample).all(0)].T,
+            raster.name,
+            in_bytes=stored.pixels.dtype == np.uint8 and not (rescaled or stored.scaling),
+        )

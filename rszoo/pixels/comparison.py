@@ -1,9 +1,10 @@
-"""The experiments of the BPN-EDBD paper, on one split of the user's labels."""
+"""The experiments of the BPN-EDBD paper, on several splits of the user's labels."""
 
 import dataclasses
 import timeit
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import joblib
@@ -13,6 +14,8 @@ from rszoo.errors import RszooError
 from rszoo.imagery.bands import band_key, find_bands
 from rszoo.imagery.grid import Grid
 from rszoo.imagery.opening import open_raster
+from rszoo.metrics import significance
+from rszoo.metrics.confusion import grouped_score
 from rszoo.outputs.run_folders import PAGE
 from rszoo.pixels.analysis import band_covariance, rank_triples, spectral_bands
 from rszoo.pixels.classifying import classify_block
@@ -20,11 +23,12 @@ from rszoo.pixels.methods import METHODS, create_classifier
 from rszoo.pixels.methods.base import PixelClassifier
 from rszoo.pixels.samples import MAX_PIXELS, Samples, claimed_for, sample_stack
 from rszoo.pixels.training import TEST_RATIO, describe, fit_and_score, split
-from rszoo.progress import note
+from rszoo.progress import note, progress
 from rszoo.reports.pixels import write_comparison
 from rszoo.threads import cores
 
 PAPER_PIXELS = 2000  # the paper's network updates once a sample, so its time grows quickly with them
+REPEATS = 5
 _MAP_SIDE = 400
 _TIMED_SIDES = (256, 512, 1024, 1448)
 
@@ -36,6 +40,21 @@ class _Trial:
     bands: tuple[str, ...]
 
 
+@dataclasses.dataclass
+class _Score:
+    """Of one trial on one split. The first four are what `metrics.significance` takes."""
+
+    split: str
+    oa: float
+    train_images: int
+    test_images: int
+    figures: dict[str, Any]
+    predicted: np.ndarray
+
+
+_Split = tuple[Samples, Samples]
+
+
 def compare(
     stack: str | Path,
     labels: str | Path,
@@ -45,7 +64,9 @@ def compare(
     bands: Sequence[str] | None = None,
     test_ratio: float = TEST_RATIO,
     max_pixels: int = MAX_PIXELS,
+    repeats: int = REPEATS,
     seed: int = 0,
+    nodata: float | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -53,15 +74,18 @@ def compare(
 
     Case A is `bands`, by default the three with the best optimum index factor. B adds the stack's band named
     ``dem``, and C also ``ndvi``. The report goes to `out`, by default a new folder under ``runs``.
+    Accuracies are those of `repeats` splits together. The maps and curves are those of the first.
     """
-    samples = sample_stack(stack, labels, field, layer, None, max_pixels, seed)
-    training, testing = split(samples, test_ratio, seed)
-    if not len(testing.labels):
+    samples = sample_stack(stack, labels, field, layer, None, max_pixels, seed, nodata)
+    if repeats < 1:
+        raise RszooError(f"--repeats must be 1 or more, not {repeats}.")
+    splits = [split(samples, test_ratio, seed + number) for number in range(repeats)]
+    if not len(splits[0][1].labels):
         raise RszooError(f"A comparison needs test data: more {samples.unit}, and a --test-ratio above 0.")
     spectral = tuple(spectral_bands(samples) or samples.band_names)
     cases = _cases(stack, samples, samples.with_bands(bands).band_names if bands else None, spectral)
-    with claimed_for(out, "compare", [cases, seed], training, testing, overwrite=overwrite) as folder:
-        report, maps, grid = _experiments(stack, training, testing, spectral, cases, seed)
+    with claimed_for(out, "compare", [cases, seed, repeats], *splits[0], overwrite=overwrite) as folder:
+        report, maps, grid = _experiments(stack, splits, spectral, cases, seed)
         report["report"], title = str(folder / PAGE), f"Methods compared on {Path(stack).name}"
         write_comparison(folder, title, report, maps, samples.class_names, grid, paper_pixels=PAPER_PIXELS)
     return report
@@ -69,8 +93,7 @@ def compare(
 
 def _experiments(
     stack: str | Path,
-    training: Samples,
-    testing: Samples,
+    splits: list[_Split],
     spectral: tuple,
     cases: dict[str, tuple],
     seed: int,
@@ -84,15 +107,14 @@ def _experiments(
     last = list(cases)[-1]
     plain_paper = _Trial("bpn", "paper-converged", cases[last])
     trials = list(dict.fromkeys([*methods.values(), *by_case.values(), plain_paper]))
-    fitted, rows = _fit_all(trials, training, testing, seed)
-
-    with open_raster(stack) as raster:
+    (training, testing), (fitted, scores) = splits[0], _fit_all(trials, splits, seed)
+    with open_raster(stack, nodata=training.nodata) as raster:
         grid, overview = raster.grid, raster.read(shape=raster.grid.preview_shape(_MAP_SIDE)).floats()
     blocks = {trial: overview[find_bands(trial.bands, training.band_names)] for trial in trials}
     shown = methods | {f"bpn-edbd, case {case}": by_case[case, "default"] for case in cases}
     shown[f"paper's network, case {last}"] = by_case[last, "paper-converged"]
     maps = {
-        f"{name}\n{rows[trial]['oa']:.1%}": classify_block(fitted[trial].coder(), blocks[trial])
+        f"{name}\n{scores[trial][0].oa:.1%}": classify_block(fitted[trial].coder(), blocks[trial])
         for name, trial in shown.items()
     }
     timing = {
@@ -110,8 +132,13 @@ def _experiments(
     report = {
         "trained_on": describe(training),
         "tested_on": describe(testing),
-        "methods": [rows[trial] for trial in methods.values()],
-        "cases": [{"case": case, **rows[trial]} for (case, _), trial in by_case.items()],
+        "held_apart": training.unit,
+        "splits": len(splits),
+        "methods": _rows(list(methods.values()), scores, splits),
+        "cases": [
+            {"case": case, **row}
+            for (case, _), row in zip(by_case, _rows(list(by_case.values()), scores, splits), strict=True)
+        ],
         "convergence": losses,
         "timing": {"pixels": [side**2 for side in _TIMED_SIDES], "seconds": timing},
     }
@@ -122,7 +149,7 @@ def _cases(
     stack: str | Path, samples: Samples, first: Sequence[str] | None, spectral: Sequence[str]
 ) -> dict[str, tuple[str, ...]]:
     if not first and len(spectral) > 3:
-        ranked = rank_triples(band_covariance(stack, spectral), spectral, spectral)
+        ranked = rank_triples(band_covariance(stack, spectral, samples.nodata), spectral, spectral)
         first = ranked[0]["bands"] if ranked else None
     bands = tuple(first or spectral)
     cases, present = {"A": bands}, {band_key(name): name for name in samples.band_names}
@@ -137,33 +164,71 @@ def _cases(
 
 
 def _fit_all(
-    trials: Sequence[_Trial], training: Samples, testing: Samples, seed: int
-) -> tuple[dict[_Trial, PixelClassifier], dict[_Trial, dict[str, Any]]]:
-    order = np.random.default_rng(seed).permutation(len(training.labels))
-    one_of_each = order[np.unique(training.labels[order], return_index=True)[1]]
-    fewer = training.take(np.union1d(order[:PAPER_PIXELS], one_of_each))
+    trials: Sequence[_Trial], splits: Sequence[_Split], seed: int
+) -> tuple[dict[_Trial, PixelClassifier], dict[_Trial, list[_Score]]]:
+    """Each trial's classifier on the first split, and its score on each."""
+
+    def fewer(training: Samples) -> Samples:
+        order = np.random.default_rng(seed).permutation(len(training.labels))
+        one_of_each = order[np.unique(training.labels[order], return_index=True)[1]]
+        return training.take(np.union1d(order[:PAPER_PIXELS], one_of_each))
+
+    jobs = [(number, trial) for number in range(len(splits)) for trial in trials]
     # The networks take many small steps that hold the interpreter's lock, so threads would not help.
-    results = joblib.Parallel(
-        min(cores(), len(trials)), return_as="generator", batch_size=1, max_nbytes=None
-    )(
+    results = joblib.Parallel(min(cores(), len(jobs)), return_as="generator", batch_size=1, max_nbytes=None)(
         joblib.delayed(_fit)(
             create_classifier(trial.method, trial.preset, seed),
-            (training if trial.preset == "default" else fewer).with_bands(trial.bands),
-            testing.with_bands(trial.bands),
+            (splits[number][0] if trial.preset == "default" else fewer(splits[number][0])).with_bands(
+                trial.bands
+            ),
+            splits[number][1].with_bands(trial.bands),
         )
-        for trial in trials
+        for number, trial in jobs
     )
-    fitted, rows = {}, {}
-    for number, (trial, result) in enumerate(zip(trials, results, strict=True), 1):
-        note(f"{number} of {len(trials)}: {trial.method} ({trial.preset}) on {', '.join(trial.bands)}")
-        fitted[trial], figures = result
-        rows[trial] = {"method": trial.method, "preset": trial.preset, "bands": list(trial.bands), **figures}
-    return fitted, rows
+    fitted: dict[_Trial, PixelClassifier] = {}
+    scores: dict[_Trial, list[_Score]] = {trial: [] for trial in trials}
+    with progress("Training", len(jobs), "classifiers") as advance:
+        for (number, trial), (classifier, figures, predicted) in zip(jobs, results, strict=True):
+            sizes = (len(np.unique(part.groups)) for part in splits[number])
+            scores[trial].append(
+                _Score(str(number), figures["oa"], next(sizes), next(sizes), figures, predicted)
+            )
+            fitted.setdefault(trial, classifier)
+            advance(1)
+    return fitted, scores
 
 
-def _fit(classifier: PixelClassifier, *samples: Samples) -> tuple[PixelClassifier, dict[str, Any]]:
+def _fit(
+    classifier: PixelClassifier, training: Samples, testing: Samples
+) -> tuple[PixelClassifier, dict[str, Any], np.ndarray]:
     """A worker fits a copy, so it has to send that back."""
-    return classifier, fit_and_score(classifier, *samples)[1]
+    return classifier, fit_and_score(classifier, training, testing)[1], classifier.predict(testing.features)
+
+
+def _rows(
+    trials: Sequence[_Trial], scores: dict[_Trial, list[_Score]], splits: Sequence[_Split]
+) -> list[dict[str, Any]]:
+    """The figures of all splits together, in which a polygon that is tested twice is still one group."""
+    tested = [testing for _, testing in splits]
+    labels, groups = (
+        np.concatenate([getattr(part, name) for part in tested]) for name in ("labels", "groups")
+    )
+    rows: list[dict[str, Any]] = []
+    for trial in trials:
+        own = scores[trial]
+        predicted = np.concatenate([score.predicted for score in own])
+        rows.append(
+            {"method": trial.method, "preset": trial.preset, "bands": list(trial.bands)}
+            | own[0].figures
+            | grouped_score(tested[0].class_names, labels, predicted, groups)[1]
+            | {name: fmean(score.figures[name] for score in own) for name in ("train_oa", "seconds")}
+            | {"oa_by_split": [score.oa for score in own]}
+        )
+    best = max(range(len(rows)), key=lambda index: rows[index]["oa"])
+    for index, (trial, row) in enumerate(zip(trials, rows, strict=True)):
+        gap = significance.compare(scores[trial], scores[trials[best]])
+        row["gap_to_best"] = "best" if index == best else gap["verdict"]
+    return rows
 
 
 def _time(classifier: PixelClassifier, samples: Samples) -> list[float]:

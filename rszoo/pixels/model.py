@@ -11,7 +11,7 @@ from rszoo.outputs.files import read_json, write_bytes, write_json
 from rszoo.pixels.methods import create_classifier
 from rszoo.pixels.methods.base import PixelClassifier
 
-FORMAT = 2  # adds `scaled`. A model without it is written as format 1.
+FORMAT = 2  # adds `scaled` and `class_codes`. A model of a table has neither, and is written as format 1.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +26,7 @@ class PixelModel:
     band_units: list[str] | None  # None for a table, which does not say
     trained_on: str | None  # see rszoo.imagery.footprints
     scaled: bool = False  # whether it takes values with a raster's scale and offset applied, or as stored
+    class_codes: list[int] | None = None  # those of its label raster, which its maps keep
 
     def save(self, folder: Path) -> None:
         arrays = {name: np.ascontiguousarray(array) for name, array in self.classifier.arrays_.items()}
@@ -33,7 +34,7 @@ class PixelModel:
         described = {name: value for name, value in vars(self).items() if name != "classifier"}
         settings = self.classifier.get_params()
         if not self.scaled:
-            del described["scaled"]
+            del described["scaled"], described["class_codes"]
         write_json(
             folder / "config.json", {"rszoo_pixels": 1 + self.scaled, "settings": settings, **described}
         )

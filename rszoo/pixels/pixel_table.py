@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from rszoo.errors import RszooError, first_few, unknown
-from rszoo.imagery.fill import marked
+from rszoo.imagery.fill import stray_mark, stray_mark_error
+from rszoo.imagery.image import Imagery
 from rszoo.labels.names import MAX_CLASSES, as_name, distinct, in_order, positions
 from rszoo.labels.tables import Table, is_number, read_table
 from rszoo.pixels.samples import Samples
@@ -22,6 +23,7 @@ def read_pixel_table(
     field: str | None = None,
     features: Sequence[str] | None = None,
     groups: str | None = None,
+    nodata: float | None = None,
 ) -> Samples:
     """The class is in the column named `field`, or else "class" or "label", or else in the last."""
     if Path(path).suffix.lower() in (".tif", ".tiff", ".vrt", ".img", ".jp2"):
@@ -57,7 +59,7 @@ def read_pixel_table(
     if own is None:  # equal rows stay on one side of a split
         own = np.unique(measured, axis=0, return_inverse=True)[1].ravel()
     samples = Samples(measured, labels, own, classes, names or _numbered(len(bands)), unit)
-    if (missing := marked(measured)) is not None:
+    if (missing := _missing(measured, nodata, path)).any():
         if missing.any(1).all():
             raise RszooError(
                 f"Every row of {path} holds a mark of missing data, such as {measured[missing][0]:g}."
@@ -65,6 +67,14 @@ def read_pixel_table(
         note(f"{path}: {missing.any(1).sum():,} rows hold {measured[missing][0]:g}, and are left out.")
         samples = samples.take(np.flatnonzero(~missing.any(1)))
     return samples
+
+
+def _missing(measured: np.ndarray, nodata: float | None, path: str | Path) -> np.ndarray:
+    """(rows, bands): where a mark of missing data is. Zeros count only where a whole row has them."""
+    missing = np.isnan(Imagery(measured[None].copy()).with_nodata(nodata).floats()[:, 0].T)
+    if nodata is None and (mark := stray_mark(measured[~missing.any(1)])) is not None:
+        raise stray_mark_error(str(path), mark)
+    return missing
 
 
 def _numbered(count: int) -> list[str]:

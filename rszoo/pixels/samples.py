@@ -33,6 +33,8 @@ class Samples:
     band_units: list[str] | None = None
     grid: Grid | None = None
     cells: np.ndarray | None = None  # flat positions in `grid`
+    nodata: float | None = None  # what was taken for it in the stack
+    class_codes: list[int] | None = None  # in a label raster
 
     def take(self, rows: np.ndarray) -> "Samples":
         cells = None if self.cells is None else self.cells[rows]
@@ -83,6 +85,7 @@ def sample_stack(
     bands: Sequence[str] | None = None,
     max_pixels: int = MAX_PIXELS,
     seed: int = 0,
+    nodata: float | None = None,
 ) -> Samples:
     """The labelled pixels that have data, thinned at random to about `max_pixels`, in bounded memory."""
     from rszoo.labels.on_grid import open_labels  # its libraries are slow to load, and a table needs none
@@ -91,7 +94,7 @@ def sample_stack(
         raise RszooError("--max-pixels must be 1 or more, and --seed 0 or more.")
     random, found = np.random.default_rng(seed), 0
     with open_raster(stack) as whole:
-        raster = whole.with_bands(bands or whole.band_names)
+        raster = whole.with_bands(bands or whole.band_names).with_nodata(nodata)
         grid, names, units = raster.grid, raster.band_names, raster.units
         source = open_labels(labels, grid, field, layer)
         parts: list[list[np.ndarray]] = []
@@ -116,7 +119,17 @@ def sample_stack(
     spelled = [source.names[code] for code in present.tolist()]
     classes = distinct(spelled)
     return Samples(
-        features, positions(spelled, classes)[which], groups, classes, names, source.unit, units, grid, cells
+        features,
+        positions(spelled, classes)[which],
+        groups,
+        classes,
+        names,
+        source.unit,
+        units,
+        grid,
+        cells,
+        raster.nodata,
+        source.codes_of(classes),
     )
 
 

@@ -41,6 +41,7 @@ def train(
     test_ratio: float = TEST_RATIO,
     max_pixels: int = MAX_PIXELS,
     seed: int = 0,
+    nodata: float | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Train on a stack with `labels`, or on a table, and write the model and its report to `out`.
@@ -58,8 +59,8 @@ def train(
 
     def read(path: str | Path) -> Samples:
         if labels is None:
-            return read_pixel_table(path, field, features, groups)
-        return sample_stack(source, path, field, layer, bands, max_pixels, seed)
+            return read_pixel_table(path, field, features, groups, nodata)
+        return sample_stack(source, path, field, layer, bands, max_pixels, seed, nodata)
 
     training = read(labels or source)
     if bands and labels is None:
@@ -75,7 +76,9 @@ def train(
     ) as folder:
         confusion, report = fit_and_score(classifier, training, testing)
         names = training.class_names, training.band_names, training.band_units
-        PixelModel(classifier, method, preset, *names, place, scaled=labels is not None).save(folder)
+        PixelModel(classifier, method, preset, *names, place, labels is not None, training.class_codes).save(
+            folder
+        )
         report |= {
             "model": str(folder),
             "method": method,

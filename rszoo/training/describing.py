@@ -7,7 +7,7 @@ import numpy as np
 from rszoo.data.conversion import Converter
 from rszoo.data.fingerprints import pack, unpack
 from rszoo.data.survey import Survey
-from rszoo.imagery.bands import colour_bands
+from rszoo.imagery.bands import COLOURS, colour_bands, find_bands
 from rszoo.imagery.places import pack_outlines, unpack_outlines
 from rszoo.models.factory import resolve, short_name
 from rszoo.training.recipes import Recipe
@@ -39,14 +39,17 @@ def _preprocessing(before: Preprocessing, size: int, survey: Survey, train: np.n
     """Pretrained weights keep their own normalisation of RGB. All else is measured on `train`."""
     facts, (bands, dtype) = survey.facts[train], survey.pixel_format()
     if (bands, dtype) == (3, "uint8") and before.dtype == "uint8":
+        before = replace(before, reflectance=survey.scenes.white)
+        before = replace(before, band_names=None) if before.band_names == COLOURS else before
         try:
             colour_bands(own := survey.scenes.imagery(int(train[0])).band_names or ())
         except LookupError:  # false colour, which the model then asks for by name
             return replace(before, size=size, band_names=before.band_names or tuple(own[:3]))
         return replace(before, size=size)
     value_range = (float(facts["low"].min()), float(facts["high"].max()))
-    first = survey.scenes.imagery(int(train[0])).band_names
-    names = before.band_names or (first[:bands] if first else None)
+    first = survey.scenes.imagery(int(train[0]))
+    inherited = before.band_names if before.dtype != "uint8" or before.band_names != COLOURS else None
+    names = inherited or (first.band_names and first.band_names[:bands])
     value_max = max(map(abs, value_range)) or 1.0
     raw = Preprocessing(size, (0.0,) * bands, (1.0,) * bands, dtype, value_max, value_range, names)
     sample = train[:: -(-len(train) // _STATISTICS_SAMPLE)]
@@ -54,4 +57,7 @@ def _preprocessing(before: Preprocessing, size: int, survey: Survey, train: np.n
     mean, square = np.mean([(image.mean((0, 1)), (image**2).mean((0, 1))) for image in scaled], axis=0)
     std = np.sqrt(np.maximum(square - mean**2, 0))
     std[std < 1e-6] = 1  # a constant band
-    return replace(raw, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
+    units = None
+    if first.units and any(first.units) and names and first.band_names:
+        units = tuple(first.units[index] for index in find_bands(names, first.band_names))
+    return replace(raw, mean=tuple(mean.tolist()), std=tuple(std.tolist()), band_units=units)

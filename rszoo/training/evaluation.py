@@ -24,28 +24,35 @@ from rszoo.training.features import weights_digest
 from rszoo.training.scoring import UNKNOWN_HISTORY, VIEWS, report_scenes, score_scenes
 from rszoo.weights.description import Description, describe
 
+_SAMPLE = 64  # images that show a data set's range of values
+
 
 def evaluate(
     model: str | Path,
     data: str | Path,
     out: str | Path | None = None,
     *,
+    field: str | None = None,
+    groups: str | None = None,
     part: str | None = None,
     tta: str = "none",
     bands: Sequence[int] | None = None,
     scale: float | None = None,
+    offset: float | None = None,
+    nodata: float | None = None,
+    any_range: bool = False,
     device: str | None = None,
     precision: str = "float32",
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Score a trained model. Images that it was trained on, and their copies, are left out and counted.
 
+    `field` and `groups` are those of `train`, and the options from `bands` to `device` those of `Classifier`.
+
     Args:
         out: A folder for `report.html` and `report.json`.
         part: ``train``, ``val``, ``test`` or ``all``. By default the data set's test part, or else all of it.
         tta: Test-time augmentation: ``none``, ``rotations`` (all eight) or ``grid`` (multi-scale patches).
-        bands: The images' bands to give the model, counted from 1.
-        scale: A factor that brings the images' values to the model's range.
         overwrite: Replace the report of another run in `out`.
 
     Returns:
@@ -57,16 +64,19 @@ def evaluate(
     if tta not in VIEWS:
         raise unknown("test-time augmentation", tta, VIEWS)
     source, folder = resolve(model), None if out is None else output_folder(out, data)
-    network = create_model(source, pretrained=True)
+    network = create_model(source, pretrained=True).eval()
     description = describe(network)
-    class_names, converter = scene_classes(network, model), Converter(description.preprocessing, bands, scale)
-    engine, scenes = Engine.start(device, precision), open_scenes(data)
+    class_names = scene_classes(network, model)
+    converter = Converter(description.preprocessing, bands, scale, offset, any_range)
+    engine, scenes = (
+        Engine.start(device, precision),
+        open_scenes(data, field=field, groups=groups, nodata=nodata),
+    )
     indices, part = _choose(scenes, part)
     scenes.labels_among(class_names, indices)
     survey = survey_scenes(scenes).readable_or_refused()
-    converter.refuse_darker(
-        100, survey.facts["high"].max(), scenes.name
-    )  # one image may be so dark, a set not
+    sample = indices[:: max(len(indices) // _SAMPLE, 1)].tolist()
+    converter.require_range(map(scenes.imagery, sample), scenes.name, varied=len(sample) >= 6)
     split = _unseen(survey, indices, converter, description)
     facts = {
         "model": short_name(source),
@@ -76,7 +86,9 @@ def evaluate(
         "image_size": description.preprocessing.size,
         "test_images": len(split.test),
         "left_out": len(split.left_out),
-        "inputs_digest": digest(weights_digest(network, with_head=True), survey.digest, bands, scale),
+        "inputs_digest": digest(
+            weights_digest(network, with_head=True), survey.digest, bands, scale, *filter(None, [offset])
+        ),
     }
     if folder is not None and not overwrite:
         refuse_another_report(folder, facts)

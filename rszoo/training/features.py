@@ -10,16 +10,16 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from rszoo.cache import cache_dir, digest
+from rszoo.cache import cache_dir, digest, remember
 from rszoo.data.conversion import Converter
 from rszoo.data.survey import Survey
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.hardware import versions
 from rszoo.inference.runner import Headless, Runner, plain_output
-from rszoo.outputs.files import atomic
 from rszoo.progress import progress
 from rszoo.training.heads import classifiers
+from rszoo.training.network_code import code_digest
 from rszoo.weights.compact import state_digest
 from rszoo.weights.description import Preprocessing, describe
 
@@ -58,12 +58,13 @@ def extract(
     scenes = survey.scenes
     body_args = {key: value for key, value in model_args.items() if key != "classifier"}
     setting = (body_args, asdict(preprocessing), engine.precision, engine.requested_precision, versions())
-    folder = cache_dir("features", digest(weights_digest(model), setting))
+    folder = cache_dir("features", digest(weights_digest(model), code_digest(model), setting))
     chunks = [range(start, min(start + _CHUNK, len(scenes))) for start in range(0, len(scenes), _CHUNK)]
     files = {
         c: folder / f"{digest(survey.contents[c.start : c.stop])}.safetensors" for c in engine.share(chunks)
     }
 
+    made: dict[range, dict[str, Tensor]] = {}
     if missing := [chunk for chunk, file in files.items() if not file.exists()]:
         count, body = sum(map(len, missing)), Headless(model).eval()
         runner = Runner(body, preprocessing, engine.device, engine.requested_precision, plain_output)
@@ -72,11 +73,13 @@ def extract(
         with progress(f"Features of {model.pretrained_cfg['architecture']}", count) as advance:
             for chunk in missing:
                 part = torch.from_numpy(np.stack(list(itertools.islice(rows, len(chunk)))))
-                with atomic(files[chunk]) as partial:
-                    safetensors.torch.save_file({runner.precision: part}, partial)
+                remember(files[chunk], safetensors.torch.save({runner.precision: part}))
+                made |= {} if files[chunk].exists() else {chunk: {runner.precision: part}}  # a full disk
                 advance(len(chunk))
 
-    loaded = [(chunk.start, *safetensors.torch.load_file(file).popitem()) for chunk, file in files.items()]
+    loaded = [
+        (c.start, *(made.get(c) or safetensors.torch.load_file(file)).popitem()) for c, file in files.items()
+    ]
     _, precisions, parts_in_order = zip(*sorted(engine.gather(loaded), key=lambda item: item[0]), strict=True)
     features = torch.cat(parts_in_order)
     if not features.sum().isfinite():

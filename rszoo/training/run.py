@@ -34,8 +34,10 @@ def train(
     recipe: str | None = None,
     train_ratio: float | None = None,
     val_ratio: float = 0.0,
+    field: str | None = None,
     groups: str | None = None,
     block: float | None = None,
+    nodata: float | None = None,
     seed: int = 0,
     pixel_size: float | None = None,
     model_args: dict[str, Any] | None = None,
@@ -52,8 +54,10 @@ def train(
         recipe: By default ``finetune``; ``scratch`` for a model with no weights, ``probe`` for a forest.
         train_ratio: The training share of a random split. By default the data set's own split, or else 0.8.
         val_ratio: The share of the training part that is held out, for the learning curves.
+        field: The column that holds the class, where several could.
         groups: The column of a label table whose groups stay on one side of a split. By default ``group``.
         block: The side in metres of squares that stay on one side.
+        nodata: A mark of missing data that the files do not declare; NaN for none.
         pixel_size: In metres, for images without georeferencing. `map` sizes its tiles by it.
         model_args: For the model's constructor.
         overwrite: Replace another run in `out`, which stays whole until this one is finished.
@@ -72,7 +76,7 @@ def train(
     engine = Engine.start(device, precision)
     if pixel_size is not None and not 0 < pixel_size < float("inf"):
         raise RszooError(f"The pixel size must be a number of metres above 0, not {pixel_size:g}.")
-    scenes = open_scenes(data, groups, block)
+    scenes = open_scenes(data, field=field, groups=groups, block=block, nodata=nodata)
     scenes = replace(scenes, pixel_size=pixel_size or scenes.pixel_size)
     ratio, survey = choose_ratio(scenes, train_ratio), survey_scenes(scenes).readable_or_refused()
     split, plan = (
@@ -89,6 +93,7 @@ def train(
         "number of processes": engine.processes,
         "precision": engine.precision,
         "starting point": trainer.identity,
+        "network code": trainer.code,
     }
 
     with claimed(folder, identity, overwrite) if engine.rank == 0 else contextlib.nullcontext() as claim:

@@ -25,6 +25,7 @@ from rszoo.training.descent.step import Step
 from rszoo.training.describing import trained_description
 from rszoo.training.features import weights_digest
 from rszoo.training.heads import head_layers
+from rszoo.training.network_code import code_digest
 from rszoo.training.plan import TrainingPlan
 from rszoo.training.probe import Probe
 from rszoo.training.recipes import get_recipe
@@ -67,6 +68,11 @@ class Trainer:
             *([plan.recipe.deviation_floor] if self._starts_from_probe else []),
             *filter(None, [self.survey.grouping.digest]),
         )
+
+    @functools.cached_property
+    def code(self) -> str:
+        """Changes with the code of the network, which `identity` leaves out."""
+        return code_digest(self._start)
 
     def fit(self, split: Split, seed: int, checkpoints: Path) -> Trained:
         """Train on `split.train`, resuming from what the folder `checkpoints` holds."""
@@ -179,7 +185,7 @@ class Trainer:
     def _fit_teacher(self, name: str, split: Split, seed: int, checkpoints: Path) -> Trained:
         """A model trained by rszoo teaches as it is. Any other is first fine-tuned on the same images."""
         recipe, source = self.plan.recipe, resolve(name)
-        model = create_model(source, pretrained=True)
+        model = create_model(source, pretrained=True).eval()
         if (stored := describe(model)).trained_on:
             next(Converter(stored.preprocessing).images(self.survey.scenes, [0]))  # the images must fit it
             return Trained(model, stored, split.unseen_by(stored, self.survey))

@@ -39,6 +39,7 @@ tags: [remote-sensing, rszoo]
 |---|---|
 {table}
 
-Load it with `{PLACEHOLDER}`. `config.json` holds the class names, the preprocessing, and
-fingerprints of the training images, by which rszoo leaves those out of any score.
+Load it with `{PLACEHOLDER}`, and call `.eval()` to predict. `config.json` holds the class
+names, the preprocessing, and fingerprints of the training images, by which rszoo leaves
+those out of any score.
 """

@@ -19,6 +19,9 @@ class Preprocessing:
     value_max: float = 255.0
     value_range: tuple[float, float] = (0.0, 255.0)
     band_names: tuple[str, ...] | None = None
+    # These change no result of training, so they stay out of the repr, by which a run is known.
+    band_units: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
+    reflectance: float | None = dataclasses.field(default=None, repr=False)  # that `value_max` stands for
 
     @property
     def bands(self) -> int:
@@ -52,6 +55,11 @@ class Description:
     scene_pixels: int | None = dataclasses.field(default=None, repr=False)
     scene_metres: float | None = dataclasses.field(default=None, repr=False)
     footprints: str = dataclasses.field(default="", repr=False)  # of the training images; see imagery.places
+
+    coarsest: float | None = dataclasses.field(default=None, repr=False)  # pixels it works on, in metres
+    # For a model that names the centre of a tile: the side of a map's cell, as a share of the tile's.
+    map_step: float | None = dataclasses.field(default=None, repr=False)
+    class_codes: tuple[int, ...] | None = dataclasses.field(default=None, repr=False)  # of a label raster
 
     def after_changes(self, model: nn.Module) -> "Description":
         """What still holds for `model`, which has these weights but may have other bands or a new head."""

@@ -14,7 +14,9 @@ from rszoo.weights.card import model_card
 from rszoo.weights.compact import compress, state_digest
 from rszoo.weights.description import Description, Preprocessing
 
-FORMAT = 2  # adds int8 tensors and a frozen backbone. A folder with neither is written as format 1.
+# Format 2 adds int8 tensors and a frozen backbone, and 3 `_PHYSICAL`. A folder has the lowest that holds it.
+FORMAT = 3
+_PHYSICAL = ("band_units", "reflectance")
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 _KEPT = ("first_conv", "classifier", "fixed_input_size", "license")  # of the source weights' config
 
@@ -43,7 +45,12 @@ def save_model(
     if preprocessing.bands != 3:
         kept.pop("first_conv", None)  # older timm would take the layer for an RGB one, and drop it
     tensors = {key: value.detach().cpu().contiguous().clone() for key, value in model.state_dict().items()}
-    own = {"format": 2 if backbone or storage == "int8" else 1, "facts": facts}
+    described = dataclasses.asdict(description)
+    inputs = described["preprocessing"] = {
+        key: value for key, value in described["preprocessing"].items() if value or key not in _PHYSICAL
+    }
+    latest = inputs.keys() & set(_PHYSICAL) or description.map_step
+    own = {"format": 3 if latest else 2 if backbone or storage == "int8" else 1, "facts": facts}
     if backbone:
         own["backbone"] = _take_backbone(tensors, backbone)
     config = {
@@ -61,7 +68,7 @@ def save_model(
             "crop_pct": 1.0,
             "crop_mode": "squash",
         },
-        "rszoo": own | dataclasses.asdict(description),
+        "rszoo": own | described,
     }
     write_bytes(folder / WEIGHTS, safetensors.torch.save(compress(tensors, storage), {"format": "pt"}))
     write_text(folder / CARD, model_card(source["architecture"], description, facts))
@@ -118,6 +125,9 @@ def read_description(config_file: Path) -> Description | None:
             stored.get("scene_pixels"),
             stored.get("scene_metres"),
             stored.get("footprints", ""),
+            stored.get("coarsest"),
+            stored.get("map_step"),
+            stored.get("class_codes") and tuple(stored["class_codes"]),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise RszooError(f"The rszoo section of {config_file} is damaged, at {error}.") from error

@@ -1,5 +1,6 @@
 import inspect
 import json
+import re
 
 import numpy as np
 import pytest
@@ -91,6 +92,8 @@ def test_compare_runs_every_experiment(cli, scene, tmp_path, monkeypatch):
     result = cli("pixels", "compare", scene.stack, "--labels", scene.labels, "--out", tmp_path)
     assert result.code == 0 and "paper-converged" in result.out
     report = json.loads((tmp_path / "report.json").read_text())
+    assert re.search(r"random-forest .* 100.00% +\d+\.\d% to 100.0% +(noise|best)", result.out)
+    assert {len(row["oa_by_split"]) for row in report["methods"]} == {5}
     assert [row["method"] for row in report["methods"]] == list(METHODS)
     assert min(row["oa"] for row in report["methods"]) > 0.9
     assert [row["bands"] for row in report["cases"][:3]] == [scene.bands[:count] for count in (3, 4, 5)]

@@ -96,11 +96,6 @@ def reader_for(content, **options):
     return Converter(reader().preprocessing, **options)(read_scene(content, "a"), "a")
 
 
-def test_reflectance_on_another_scale_is_refused():
-    with pytest.raises(RszooError, match="--scale"):
-        read(geotiff(np.full((32, 32, 2), 3000, "float32")), 2, "float32", 1)
-
-
 def test_named_bands_are_matched_by_name():
     content = geotiff(PICTURE.astype("uint16"), ("B8", "B8A", "B9"))
     assert np.array_equal(read(content, 2, "uint16", 255, ("B9", "B8")), PICTURE[..., [2, 0]])

@@ -42,7 +42,7 @@ def test_every_form_of_one_image_gets_the_same_answer(classifier, tmp_path):
 
 
 def test_probabilities_are_the_models_own(classifier, namer):
-    model, pixels = rszoo.create_model(namer), tinted(0)
+    model, pixels = rszoo.create_model(namer).eval(), tinted(0)
     expected = model((torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255 - 0.5) / 0.25)[0].softmax(0)
     (result,) = classifier.predict(pixels, top_k=99)
     assert dict(result.top) == pytest.approx(dict(zip(CLASSES, expected.tolist(), strict=True)), abs=1e-5)

@@ -1,6 +1,7 @@
 import contextlib
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -27,8 +28,10 @@ def contents(folder):
 
 
 @pytest.fixture
-def writers(tmp_path, scene, namer, tints, backbone):
+def writers(tmp_path, scene, namer, tints, backbone, monkeypatch):
     """Each command's output, and a function that writes it."""
+    monkeypatch.setattr("rszoo.pixels.comparison._TIMED_SIDES", (8, 16))
+    monkeypatch.setattr("rszoo.pixels.comparison.cores", lambda: 1)
     ortho = write_raster(tmp_path / "ortho.tif", texture(0, (96, 96)).transpose(2, 0, 1))
     stack, labels, out = scene.stack, scene.labels, tmp_path / "out"
     return {
@@ -48,14 +51,19 @@ def writers(tmp_path, scene, namer, tints, backbone):
             lambda p, **k: pixels.train(stack, p, labels=labels, method="min-distance", seed=len(k), **k),
         ),
         "analyze": (out, lambda p, **k: pixels.analyze(stack, labels, out=p, **k)),
+        "compare": (out, lambda p, **k: pixels.compare(stack, labels, out=p, repeats=1, max_pixels=40, **k)),
+        "leaderboard": (out, lambda p, **k: rszoo.leaderboard(RECORDS, p, **k)),
         "assess": (out, lambda p, **k: pixels.assess(scene.class_map, labels, out=p, **k)),
     }
 
 
+RECORDS = Path(__file__).parents[1] / "released/samples/records"
 FILES = ["stack", "classify", "map", "predict", "explain", "export"]
 
 
-@pytest.mark.parametrize("command", [*FILES, "evaluate", "train", "pixels train", "analyze", "assess"])
+@pytest.mark.parametrize(
+    "command", [*FILES, "evaluate", "train", "pixels train", "analyze", "assess", "compare", "leaderboard"]
+)
 def test_a_write_that_fails_part_way_leaves_the_earlier_output_whole(tmp_path, writers, command):
     path, write = writers[command]
     write(path)
@@ -112,3 +120,12 @@ def test_work_is_done_without_a_cache_that_can_be_written(tmp_path, tints, monke
     (tmp_path / "file").touch()
     monkeypatch.setenv("RSZOO_CACHE", str(tmp_path / "file" / "cache"))
     assert rszoo.check(tints)["images"] == 30
+
+
+def test_a_benchmark_on_a_full_disk_keeps_its_record(tmp_path, backbone, tints, monkeypatch):
+    rszoo.benchmark(backbone, tints, out=tmp_path / "out", repeats=1)
+    before = contents(tmp_path / "out")
+    monkeypatch.setenv("RSZOO_CACHE", str(tmp_path / "cache"))
+    with pytest.raises(RszooError, match=r"too large.*probe-80-\w+\.json"), files_up_to(1000):
+        rszoo.benchmark(backbone, tints, out=tmp_path / "out", repeats=2)
+    assert contents(tmp_path / "out").items() >= before.items()

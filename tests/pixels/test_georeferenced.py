@@ -11,7 +11,7 @@ from affine import Affine
 from rasterio.warp import transform
 
 from rszoo import RszooError, pixels
-from tests.geodata import LEFT, TOP, read_raster, square, write_raster, write_vectors
+from tests.geodata import CRS, LEFT, TOP, read_raster, square, write_raster, write_vectors
 
 
 def train(source, out, labels=None, **options):
@@ -65,6 +65,8 @@ def test_an_arcgis_attribute_table_names_the_classes(tmp_path, scene):
     pyogrio.raw.write(f"{labels}.vat.dbf", None, columns, ["Value", "Class_Name"], driver="ESRI Shapefile")
     train(scene.stack, tmp_path / "model", labels)
     assert pixels.load_model(tmp_path / "model").class_names == scene.classes
+    pixels.classify(tmp_path / "model", scene.stack, tmp_path / "map.tif")
+    assert (read_raster(tmp_path / "map.tif")[0] == scene.truth + 11).all()
 
 
 def test_a_copied_map_knows_its_training_and_a_foreign_one_says_that_it_does_not(tmp_path, scene):
@@ -136,3 +138,52 @@ def test_a_column_that_may_be_an_identifier_is_named(tmp_path, kind):
         train(table, tmp_path / "model")
     report = train(table, tmp_path / "model", features=["red", "nir"], groups="nummer", test_ratio=0)
     assert report["bands"] == ["red", "nir"]
+
+
+def test_a_vrt_of_mixed_types_is_read(tmp_path, scene):
+    bands = "".join(
+        f'<VRTRasterBand dataType="{kind}" band="{number}"><SimpleSource><SourceFilename>{scene.stack}'
+        f"</SourceFilename><SourceBand>{number}</SourceBand></SimpleSource></VRTRasterBand>"
+        for number, kind in enumerate(("UInt16", "Float32"), 1)
+    )
+    (tmp_path / "a.vrt").write_text(
+        f'<VRTDataset rasterXSize="48" rasterYSize="48"><SRS>{CRS}</SRS>'
+        f"<GeoTransform>{LEFT},30,0,{TOP},0,-30</GeoTransform>{bands}</VRTDataset>"
+    )
+    assert train(tmp_path / "a.vrt", tmp_path / "model", scene.labels)["oa"] == 1
+
+
+@pytest.mark.parametrize("way", ["rounded", "NODATA_VALUES"])
+def test_nodata_is_that_of_gdals_mask(tmp_path, scene, way):
+    values = scene.values.copy()
+    values[:, 20:23, 20:23] = np.finfo("f4").min if way == "rounded" else 7
+    with rasterio.open(write_raster(tmp_path / "a.tif", values, scene.bands), "r+") as dataset:
+        if way == "rounded":
+            dataset.nodata = -3.40282e38
+        else:
+            dataset.update_tags(NODATA_VALUES="7 7 7 7 7")
+    assert pixels.classify(scene.model, tmp_path / "a.tif", tmp_path / "map.tif")["nodata_pixels"] == 9
+
+
+def test_points_side_by_side_are_one_group_and_one_without_a_place_is_counted(tmp_path, scene, capsys):
+    centres = shapely.get_coordinates(shapely.centroid(scene.shapes)) + 15
+    points = [*shapely.points([(x + step, y) for x, y in centres for step in (-30, 0, 30)]), shapely.Point()]
+    labels = write_vectors(tmp_path / "a.gpkg", points, {"class": [*np.repeat(scene.names, 3), "crop"]})
+    assert train(scene.stack, tmp_path / "model", labels)["tested_on"] == "9 pixels in 3 points"
+    assert "1 features have no coordinates" in capsys.readouterr().err
+
+
+def test_each_folder_of_a_kml_file_is_a_class(tmp_path, scene):
+    def placemark(shape):
+        ring = zip(*transform(CRS, "EPSG:4326", *shape.exterior.xy), strict=True)
+        line = f"<LinearRing><coordinates>{' '.join(f'{x},{y}' for x, y in ring)}</coordinates></LinearRing>"
+        return f"<Placemark><Polygon><outerBoundaryIs>{line}</outerBoundaryIs></Polygon></Placemark>"
+
+    folders = "".join(
+        f"<Folder><name>{name}</name>{''.join(map(placemark, scene.shapes[4 * n : 4 * n + 4]))}</Folder>"
+        for n, name in enumerate(scene.classes)
+    )
+    text = f'<kml xmlns="http://www.opengis.net/kml/2.2"><Document>{folders}</Document></kml>'
+    (tmp_path / "a.kml").write_text(text)
+    report = train(scene.stack, tmp_path / "model", tmp_path / "a.kml")
+    assert (report["oa"], report["confusion"]["classes"]) == (1, scene.classes)

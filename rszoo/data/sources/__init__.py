@@ -8,55 +8,56 @@ from rszoo.data.sources.catalogue import CATALOGUE, Entry, open_entry
 from rszoo.data.sources.demo import demo_scenes
 from rszoo.data.sources.folders import folder_name, open_folder, open_pattern, open_zip
 from rszoo.data.sources.hub import holds_parquet_images, open_parquet_folder
-from rszoo.data.sources.table import open_label_table
+from rszoo.data.sources.table import metadata_tables, open_label_tables
 from rszoo.errors import RszooError
 from rszoo.hub import is_repository_name
-from rszoo.imagery.files import is_clutter
 
 
-def open_scenes(data: str | Path, groups: str | None = None, block: float | None = None) -> SceneSet:
+def open_scenes(
+    data: str | Path,
+    *,
+    field: str | None = None,
+    groups: str | None = None,
+    block: float | None = None,
+    nodata: float | None = None,
+) -> SceneSet:
     """Open a folder, a zip, a table of paths and labels, a catalogue name, or a Hub data set.
 
-    A path that exists wins over a name.
-
-    Args:
-        groups: The column of a label table that names each image's group. By default ``group``.
-        block: The side in metres of squares that a split keeps whole.
+    A path that exists wins over a name. The options are those of `rszoo.train`.
 
     Raises:
         RszooError: There is no such data set, or its layout is ambiguous.
     """
     if block is not None and not 0 < block < float("inf"):
         raise RszooError(f"--block must be a number of metres above 0, not {block:g}.")
-    scenes = _open(data, groups)
+    scenes = _open(data, field, groups)
     if groups and scenes.groups is None:
         raise RszooError(f"--groups names a column of a label table with a header, and {data} is not one.")
-    return replace(scenes, block=block)
+    if field and not scenes.label_column:
+        raise RszooError(f"--field names a column of labels, and {data} has no columns.")
+    return replace(scenes, block=block, nodata=nodata)
 
 
-def _open(data: str | Path, groups: str | None) -> SceneSet:
+def _open(data: str | Path, field: str | None, groups: str | None) -> SceneSet:
     text, path = str(data), Path(data).expanduser()
-    if path.is_dir() and (path / "metadata.csv").is_file() and not _has_folders(path):
-        return replace(open_label_table(path / "metadata.csv", groups), name=folder_name(path))
+    if path.is_dir() and (tables := metadata_tables(path, field)):
+        return open_label_tables(folder_name(path), tables, field, groups)
     if path.is_dir():
-        return open_parquet_folder(path) if holds_parquet_images(path) else open_folder(path)
+        return open_parquet_folder(path, field) if holds_parquet_images(path) else open_folder(path)
     if path.is_file():
-        return open_zip(path) if path.suffix.lower() == ".zip" else open_label_table(path, groups)
+        is_zip = path.suffix.lower() == ".zip"
+        return open_zip(path) if is_zip else open_label_tables(path.stem, {path: ""}, field, groups)
     if text == "demo":
         return demo_scenes()
     if text in CATALOGUE:
-        return replace(open_entry(text, CATALOGUE[text]), pixel_size=CATALOGUE[text].pixel_size)
+        entry = replace(CATALOGUE[text], label_column=field or CATALOGUE[text].label_column)
+        return replace(open_entry(text, entry), pixel_size=entry.pixel_size, white=entry.white)
     if "*" in text:
         return open_pattern(text)
     # `data/ucm` could be a repository too, but where `data` is a folder it is surely a mistyped path.
     if isinstance(data, str) and is_repository_name(text) and not path.parent.exists():
         try:
-            return open_entry(text, Entry(text))
+            return open_entry(text, Entry(text, label_column=field))
         except RszooError as error:
             raise RszooError(f"There is no folder {text}. {error}") from error
     raise RszooError(f"There is no folder or file {text}. Data sets by name: demo, {', '.join(CATALOGUE)}.")
-
-
-def _has_folders(path: Path) -> bool:
-    """Whether there are several, which may be classes."""
-    return sum(each.is_dir() and not is_clutter(each.name) for each in path.iterdir()) > 1

@@ -22,6 +22,7 @@ class Entry:
     part_lists: str | None = None  # files that list the images of each part
     label_column: str | None = None
     pixel_size: float | None = None  # in metres; None where it varies
+    white: float | None = None  # the reflectance that 255 stands for
 
 
 CATALOGUE = {
@@ -40,7 +41,7 @@ CATALOGUE = {
     ),
     "resisc45": Entry("timm/resisc45"),
     "rsicb256": Entry("jonathan-roberts1/RSI-CB256", label_column="label_2"),  # label_1 is the coarse level
-    "eurosat": Entry("timm/eurosat-rgb", pixel_size=10),
+    "eurosat": Entry("timm/eurosat-rgb", pixel_size=10, white=0.275),
 }
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from rszoo import hub
 from rszoo.cache import cache_dir, digest
 from rszoo.data.scenes import PARTS, SceneSet, collect
 from rszoo.data.sources.folders import folder_name
-from rszoo.errors import RszooError, first_few
+from rszoo.errors import RszooError, first_few, unknown
 from rszoo.imagery.pictures import read_file
 from rszoo.progress import note
 
@@ -30,13 +31,13 @@ def holds_parquet_images(folder: Path) -> bool:
     return False
 
 
-def open_parquet_folder(folder: Path) -> SceneSet:
+def open_parquet_folder(folder: Path, label_column: str | None = None) -> SceneSet:
     """`datasets` knows a folder with a card by its name and card alone, and would miss a changed file."""
     root = folder.resolve()
     stamps = {str(file): file.stat() for file in root.rglob("*.parquet") if file.is_file()}
     version = digest({file: (stat.st_size, stat.st_mtime_ns) for file, stat in stamps.items()})
     splits = _load(str(root), cache_dir=str(cache_dir("parquet", version)))
-    return _scenes(str(root), folder_name(folder), splits, None, lambda path: read_file(root / path))
+    return _scenes(str(root), folder_name(folder), splits, label_column, lambda path: read_file(root / path))
 
 
 def open_repository(repository: str, name: str, revision: str | None, label_column: str | None) -> SceneSet:
@@ -83,6 +84,8 @@ def _scenes(
     names, classes, parts, cells = [], [], [], []
     for split_name, split in splits.items():
         image = _column(source, split.features, "image", ("image", "img"), datasets.Image)
+        if label_column and label_column not in split.features:
+            raise unknown("column", label_column, split.features)
         label = label_column or _column(source, split.features, "label", _LABEL_NAMES, datasets.ClassLabel)
         images, values = split.data.column(image), split.data.column(label).to_pylist()
         if values and isinstance(values[0], list):
@@ -105,14 +108,16 @@ def _scenes(
             return cell
         return cell["bytes"] or (fetch(cell["path"]) if cell["bytes"] is None and cell["path"] else b"")
 
-    return collect(name, names, classes, parts, read)
+    return replace(collect(name, names, classes, parts, read), label_column=label)
 
 
 def _column(source: str, features: Any, what: str, usual: tuple[str, ...], kind: type) -> str:
     named = [column for column in features if column.casefold() in usual]
     candidates = named or [column for column, feature in features.items() if isinstance(feature, kind)]
+    candidates = candidates or [column for column in features if column.casefold().startswith(usual)]
     if len(candidates) != 1:
+        advice = ", or --field to name one" if what == "label" else ""
         raise RszooError(
-            f"{source} needs one column named {what}. Its columns are {first_few(features, 20)}."
+            f"{source} needs one column named {what}{advice}. Its columns are {first_few(features, 20)}."
         )
     return candidates[0]

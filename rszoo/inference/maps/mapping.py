@@ -42,7 +42,9 @@ def map_raster(
     polygons: str | Path | None = None,
     bands: Sequence[int] | None = None,
     scale: float | None = None,
+    offset: float | None = None,
     nodata: float | None = None,
+    any_range: bool = False,
     device: str | None = None,
     precision: str = "float32",
     overwrite: bool = False,
@@ -50,7 +52,7 @@ def map_raster(
     """Classify a raster tile by tile, as `rszoo map` does. Under `torchrun` the rows of tiles are shared.
 
     It writes `out` on the raster's own grid, and beside it a confidence map and a PNG preview.
-    `bands`, `scale`, `device` and `precision` are those of `Classifier`.
+    The options from `bands` to `precision` are those of `Classifier`.
 
     Args:
         tile: The side in pixels. By default that which covers the ground of a training scene.
@@ -73,7 +75,15 @@ def map_raster(
         vectors = output_file(polygons, POLYGONS, inputs, overwrite)
     output_file(confidence_path(target), geotiff_type("confidence"), inputs, overwrite or target.exists())
     engine = Engine.start(device)
-    classifier = Classifier(model, bands=bands, scale=scale, device=engine.device, precision=precision)
+    classifier = Classifier(
+        model,
+        bands=bands,
+        scale=scale,
+        offset=offset,
+        any_range=any_range,
+        device=engine.device,
+        precision=precision,
+    )
     with open_raster(source) as opened:
         names, grid = classifier.class_names, opened.grid
         numbers = choose_bands(opened, classifier.converter, str(raster))
@@ -82,7 +92,7 @@ def map_raster(
         threads = 1 if opened.in_strips and opened.dataset.compression else None
     opener = functools.partial(open_tiles, source, numbers, classifier.converter, nodata)
     with opener() as tiles:
-        tiles.check()
+        opener = functools.partial(open_tiles, source, numbers, tiles.checked_converter(), nodata)
     sides = natural_tile(grid, classifier.description, str(raster)) if tile is None else (tile, tile)
     tiling = Tiling.of(grid, sides, overlap)
     opener = functools.partial(opener, rows=max(sides[0], BLOCK))

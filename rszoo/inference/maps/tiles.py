@@ -10,6 +10,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from rszoo.data.conversion import Converter
+from rszoo.imagery.fill import stray_mark, stray_mark_error
 from rszoo.imagery.image import Imagery
 from rszoo.imagery.opening import open_for_one_pass
 from rszoo.imagery.rasters import Raster
@@ -42,12 +43,12 @@ class Tiles:
         """Whether each pixel has data in any band."""
         return self._read(window)[1]
 
-    def check(self) -> None:
-        """Raise if a sample of the raster does not fit the model."""
-        sample = np.hstack([_zeroed(*self._read(window)) for window in self.raster.sample_windows()])
-        pixels = self.converter.at_full_size(self._scene(sample), self.name)
-        if pixels.dtype != np.uint8:
-            self.converter.refuse_darker(1000, pixels.max(), self.name)
+    def checked_converter(self) -> Converter:
+        """The one for all tiles, once a sample of the raster is known to fit the model."""
+        sample = [self._scene(_zeroed(*self._read(window))) for window in self.raster.sample_windows()]
+        whole = replace(sample[0], pixels=np.hstack([each.pixels for each in sample]))
+        self.converter.require_range([whole], self.name, varied=True)
+        return self.converter.fixed_by(whole, self.name)
 
     def tile(self, row: int, column: int, height: int, width: int) -> tuple[np.ndarray | None, bool]:
         """The model's input, None if the tile has no data, and whether all its pixels have data.
@@ -66,10 +67,10 @@ class Tiles:
                 if (top, left) != (row, column):
                     stored, valid = self._read(self._clipped(top, left, height, width))
                 stored = _completed(stored, valid, height, width)
-        image = self.converter(self._scene(stored), self.name)
-        if image.dtype != np.uint8:
-            self.converter.refuse_fill(image, self.name)
-        return image, whole
+        scene = self._scene(stored)
+        if self.raster.nodata is None and (mark := stray_mark(scene.pixels)) is not None:
+            raise stray_mark_error(self.name, mark)
+        return self.converter(scene, self.name), whole
 
     def _only_a_colour(self, stored: np.ndarray, valid: np.ndarray) -> bool:
         """In 8 bits, the nodata value is also a shadow or a white roof. A border would take a corner."""

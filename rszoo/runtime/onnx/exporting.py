@@ -144,7 +144,7 @@ def export(
         raise RszooError(f"The image size must be from 1 to {MAX_IMAGE_SIZE}, not {image_size}.")
     require("onnxruntime")
     if isinstance(model, str | Path):
-        model = create_model(model, pretrained=True)
+        model = create_model(model, pretrained=True).eval()
     with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
         original = frozen_copy(model, torch.device("cpu"))
         description = describe(model) if image_size is None else with_size(describe(model), image_size)

@@ -205,3 +205,22 @@ def test_a_faulty_set_gets_one_message(tmp_path, cli, command, make, message):
     assert result.code == 1
     assert re.fullmatch(f"Error: [^\n]*{message}[^\n]*\n", result.err)
     assert not (tmp_path / "out").exists()
+
+
+def test_field_chooses_among_columns_of_labels(tmp_path, tints):
+    folder = write_parquet(tmp_path / "set", tints, ("label_1", "label_2"))
+    with pytest.raises(RszooError, match="--field"):
+        open_scenes(folder)
+    assert np.bincount(open_scenes(folder, field="label_2").labels).tolist() == [10] * 3
+
+
+@pytest.mark.parametrize("parts", [[""], ["train", "test"]])
+def test_a_metadata_table_labels_the_images_in_its_folders(tmp_path, parts):
+    for number, part in enumerate(parts):
+        names = [f"batch{index % 2}/{index}.png" for index in range(6)]
+        for index, name in enumerate(names):
+            write(tmp_path / part / name, texture([number, index]))
+        rows = (f"{name},{'ab'[index // 3]}" for index, name in enumerate(names))
+        (tmp_path / part / "metadata.csv").write_text("\n".join(["file_name,label", *rows]))
+    scenes = open_scenes(tmp_path)
+    assert (scenes.class_names, set(scenes.parts), len(scenes)) == (("a", "b"), set(parts), 6 * len(parts))
