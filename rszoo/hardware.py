@@ -81,7 +81,8 @@ def commit() -> str | None:
         return None
 
 
-def batch_size_for(device: torch.device, size: int) -> int:
+def batch_size_for(device: torch.device, size: int, bands: int = 3) -> int:
     """For inference: as many pixels as 16 images of 224 px on a CPU, or 128 on a GPU. A power of two."""
     count = max(1, min(256, (16 if device.type == "cpu" else 128) * 224**2 // size**2))
+    count = max(count // -(-bands // 16), 1)  # hundreds of bands outweigh a network's own maps
     return 1 << count.bit_length() - 1

@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy/ship.py runs/fast rszoo_fast.ucm --data data/ucm-jpeg --source ucm
 
-Then add the name to its model's `default_cfgs`, with `scene_weights`.
+Then add the name to its model's `default_cfgs`, with `scene_weights`, and run `ground_sizes.py`.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import rszoo
 from rszoo.data.sources.catalogue import CATALOGUE
+from rszoo.imagery.bands import COLOURS
 from rszoo.models.factory import resolve, stored_arguments
 from rszoo.weights.bundled import FOLDER
 from rszoo.weights.compact import STORAGES
@@ -38,7 +39,10 @@ def main() -> None:
     model, facts = rszoo.create_model(options.run), read_section(options.run / CONFIG)["facts"]
     description = describe(model)
     metres = round(description.scene_pixels * CATALOGUE[options.source].pixel_size, 2)
-    description = dataclasses.replace(description, scene_metres=metres)
+    inputs = description.preprocessing
+    if white := CATALOGUE[options.source].white:
+        inputs = dataclasses.replace(inputs, band_names=COLOURS, reflectance=white)
+    description = dataclasses.replace(description, scene_metres=metres, preprocessing=inputs)
     start = rszoo.create_model(facts["model"], pretrained=description.recipe["pretrained"])
     origin = start.pretrained_cfg
     licence = "MIT" + f"; it starts from ImageNet weights under {origin.get('license')}" * bool(

@@ -40,6 +40,7 @@ def prepare(folder: Path, size: int, compress: bool) -> None:
     from rszoo.imagery.grid import Grid
     from rszoo.imagery.products.derived import ndvi
     from rszoo.imagery.rasters import BLOCK
+    from rszoo.imagery.sources import ImagerySource
     from rszoo.outputs.class_map import write_class_map
     from rszoo.outputs.geotiff import create_geotiff
     from rszoo.pixels.samples import sample_stack
@@ -75,7 +76,7 @@ def prepare(folder: Path, size: int, compress: bool) -> None:
                 truth.append((window, classes + 1))
     write_class_map(folder / "labels.tif", grid, ["water", "forest", "crops", "bare", "town"], truth)
     source, options = folder / "stack.tif", {"labels": folder / "labels.tif", "max_pixels": 10_000}
-    samples = sample_stack(source, **options)
+    samples = sample_stack(ImagerySource(source), **options)
     for method in METHODS:
         pixels.train(source, folder / method, method=method, test_ratio=0, **options)
         arrays = pixels.load_model(folder / method).classifier.arrays_

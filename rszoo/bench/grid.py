@@ -33,7 +33,10 @@ def benchmark(
     repeats: int | None = None,
     recipe: str | None = None,
     protocol: str | None = None,
+    labels: str | Path | None = None,
     field: str | None = None,
+    layer: str | None = None,
+    tile: int | None = None,
     groups: str | None = None,
     block: float | None = None,
     nodata: float | None = None,
@@ -49,7 +52,7 @@ def benchmark(
     """Measure accuracy, cost and speed, and write a record for each row under `out`.
 
     Finished runs are kept, so the same call resumes, and more `repeats` add to a record.
-    The options from `field` to `nodata` are those of `train`.
+    The options from `labels` to `nodata` are those of `train`.
 
     Args:
         models: Names or model folders. By default RDN + CBAM, DenseNet121 and ResNet50.
@@ -88,7 +91,15 @@ def benchmark(
         for name, table in zip(names, tables, strict=True)
         if not wanted or name in wanted
     ]
-    options = {"field": field, "groups": groups, "block": block, "nodata": nodata}
+    options = {
+        "labels": labels,
+        "field": field,
+        "layer": layer,
+        "tile": tile,
+        "groups": groups,
+        "block": block,
+        "nodata": nodata,
+    }
     options = {key: value for key, value in options.items() if value is not None}
     grid = _Grid(Engine.start(device, precision), Path(out).expanduser(), options)
     return grid.run(grid.plan(experiments, model_args or {}, keep_models))

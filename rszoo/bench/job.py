@@ -27,6 +27,7 @@ from rszoo.data.splits import Split, make_split
 from rszoo.data.survey import Survey
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
+from rszoo.imagery.addresses import public
 from rszoo.metrics.confusion import Confusion
 from rszoo.models.factory import create_model
 from rszoo.outputs.files import read_json, write_json
@@ -249,8 +250,10 @@ class Job:
     def _command(self, repeats: int) -> str:
         """What measures this record again."""
         plan = self.plan
-        words = ["rszoo", "benchmark", plan.name, "--data", self.data]
-        words += [word for key, value in self.data_options.items() for word in (f"--{key}", str(value))]
+        words = ["rszoo", "benchmark", plan.name, "--data", public(self.data)]
+        words += [
+            word for key, value in self.data_options.items() for word in (f"--{key}", public(str(value)))
+        ]
         words += ["--recipe", plan.recipe.name, "--repeats", str(repeats)]
         words += ["--train-ratio", f"{self.ratio:g}"] if self.ratio else []
         words += ["--protocol", LEAKY] if self.protocol == LEAKY else []

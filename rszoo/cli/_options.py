@@ -1,13 +1,14 @@
 """Options that several commands share."""
 
 import json
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from rszoo.errors import RszooError
 
-DATA_HELP = "A folder of class folders, a zip, a CSV, parquet, a Hub data set, or a name such as ucm or demo."
+DATA_HELP = "Class folders, a zip, a CSV, parquet, a Hub data set, a name such as ucm, or a raster."
 RECIPE_HELP = "probe, finetune, scratch, distill, rdn-paper, lie-paper or poep-paper."
 
 Data = Annotated[str, typer.Option("--data", metavar="D", help=DATA_HELP)]
@@ -38,6 +39,21 @@ Nodata = Annotated[
 ]
 AnyRange = Annotated[
     bool, typer.Option("--any-range", help="Take values that seem to be on another scale than the model's.")
+]
+Smooth = Annotated[
+    float, typer.Option(metavar="PIXELS", help="Blur the probabilities by a Gaussian of this deviation.")
+]
+MinArea = Annotated[
+    float, typer.Option(metavar="HECTARES", help="Give smaller patches their largest neighbour's class.")
+]
+Polygons = Annotated[Path | None, typer.Option(help="Also write polygons to this .gpkg file.")]
+KeepClouds = Annotated[bool, typer.Option("--keep-clouds", help="Mask fill, but not cloud or shadow.")]
+Labels = Annotated[
+    str | None, typer.Option(metavar="L", help="Polygons, points or a label raster, if the data is a raster.")
+]
+Layer = Annotated[str | None, typer.Option(help="The layer, if the labels have several.")]
+Tile = Annotated[
+    int | None, typer.Option(metavar="PIXELS", help="The side of a raster's chips. Default: from the labels.")
 ]
 Field = Annotated[str | None, typer.Option(help="The field or column that holds the class.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out, whoever wrote it.")]

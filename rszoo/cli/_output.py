@@ -68,7 +68,12 @@ def print_class_map(result: dict[str, Any]) -> None:
             for row in result["classes"]
         ),
     )
-    print(f"Wrote {result['map']} and {result['preview']}; {result['nodata_pixels']:,} pixels are nodata.")
+    print(
+        "These areas are pixel counts, with the map's errors in them. `rszoo pixels assess --stratified` "
+        "estimates the true ones."
+    )
+    files = ", ".join(result[key] for key in ("map", "confidence", "preview", "polygons") if result[key])
+    print(f"Wrote {files}; {result['nodata_pixels']:,} pixels are nodata.")
 
 
 def print_classes(report: dict[str, Any], unit: str, more: dict[str, str]) -> None:

@@ -62,9 +62,12 @@ show_classify = print_class_map
 
 def show_assess(result: Result) -> None:
     matrix = result["confusion"]
-    rows = [list(row) for row in zip(matrix["classes"], *matrix["counts"], strict=True)]
-    unclassified = [["unclassified", *matrix["unclassified"]]] * bool(result["unclassified"])
-    print_section(["Map \\ reference", *matrix["classes"]], rows + unclassified)
+    extra = ["unclassified"] * bool(result["unclassified"])
+    rows = zip(matrix["classes"], matrix["counts"], matrix["unclassified"], strict=True)
+    print_section(
+        ["Reference \\ map", *matrix["classes"], *extra],
+        ([name, *counts, *[rest] * len(extra)] for name, counts, rest in rows),
+    )
     _show_accuracy(result)
     print(f"Held apart: {result['held_apart']}.")
     if any(result["left_out"].values()):

@@ -37,7 +37,10 @@ def command(
     protocol: Annotated[
         str | None, typer.Option(help="split-first, or leaky-augment-then-split, which is never ranked.")
     ] = None,
+    labels: _options.Labels = None,
     field: _options.Field = None,
+    layer: _options.Layer = None,
+    tile: _options.Tile = None,
     groups: _options.Groups = None,
     block: _options.Block = None,
     nodata: _options.Nodata = None,

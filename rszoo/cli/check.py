@@ -13,7 +13,10 @@ _LISTED = 30  # groups of copies; --json has them all
 
 def command(
     data: Annotated[str, typer.Argument(help=_options.DATA_HELP)],
+    labels: _options.Labels = None,
     field: _options.Field = None,
+    layer: _options.Layer = None,
+    tile: _options.Tile = None,
     groups: _options.Groups = None,
     block: _options.Block = None,
     nodata: _options.Nodata = None,

@@ -13,7 +13,10 @@ def command(
     model: _options.TrainedModel,
     data: _options.Data,
     out: Annotated[Path | None, typer.Option(help="A folder for report.html and report.json.")] = None,
+    labels: _options.Labels = None,
     field: _options.Field = None,
+    layer: _options.Layer = None,
+    tile: _options.Tile = None,
     groups: _options.Groups = None,
     part: Annotated[
         str | None, typer.Option(help="train, val, test or all. Default: the test part, or else all.")

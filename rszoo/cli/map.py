@@ -10,20 +10,23 @@ from rszoo.cli._output import JsonFlag, print_class_map, run
 
 def command(
     model: _options.TrainedModel,
-    raster: Annotated[Path, typer.Argument(help="A GeoTIFF or VRT of any size.")],
+    raster: Annotated[str, typer.Argument(help="A raster of any size, its URL, a product or a STAC item.")],
     out: Annotated[Path, typer.Option(help="The class map to write, as .tif.")],
     tile: Annotated[
         int | None, typer.Option(metavar="PIXELS", help="Default: the ground size of a training scene.")
     ] = None,
     overlap: Annotated[
-        float, typer.Option(metavar="SHARE", help="Of a tile: 0.5 is half, at 4× the work.")
-    ] = 0.0,
-    polygons: Annotated[Path | None, typer.Option(help="Also write polygons to this .gpkg file.")] = None,
+        float | None, typer.Option(metavar="SHARE", help="Of a tile: 0.5 is half, at 4× the work.")
+    ] = None,
+    smooth: _options.Smooth = 0.0,
+    min_area: _options.MinArea = 0.0,
+    polygons: _options.Polygons = None,
     bands: _options.Bands = None,
     scale: _options.Scale = None,
     offset: _options.Offset = None,
     nodata: _options.Nodata = None,
     any_range: _options.AnyRange = False,
+    keep_clouds: _options.KeepClouds = False,
     device: _options.Device = None,
     precision: _options.Precision = "float32",
     overwrite: _options.Overwrite = False,
@@ -39,6 +42,3 @@ def _show(result: dict[str, Any]) -> None:
     print(
         "Classified {0:,} tiles of {2} × {1} px{3}.".format(result["tiles"], *result["tile_pixels"], ground)
     )
-    print(f"Confidence: {result['confidence']}")
-    if result["polygons"]:
-        print(f"Polygons: {result['polygons']}")

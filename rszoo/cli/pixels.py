@@ -1,4 +1,4 @@
-"""rszoo pixels: from a Landsat product to an assessed land-cover map."""
+"""rszoo pixels: from a satellite product to an assessed land-cover map."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,15 +8,26 @@ from typer import Argument, Option
 
 from rszoo import pixels
 from rszoo.cli import _pixel_reports as reports
-from rszoo.cli._options import AnyRange, Field, Nodata, Offset, Overwrite, pairs
+from rszoo.cli._options import (
+    AnyRange,
+    Field,
+    KeepClouds,
+    Layer,
+    MinArea,
+    Nodata,
+    Offset,
+    Overwrite,
+    Polygons,
+    Smooth,
+    pairs,
+)
 from rszoo.cli._output import JsonFlag, run
 
-command = typer.Typer(help="Classify Landsat pixels into a land-cover map.", no_args_is_help=True)
+command = typer.Typer(help="Classify satellite pixels into a land-cover map.", no_args_is_help=True)
 
 _LABELS_HELP = "Polygons, points or a label raster, in any CRS."
-Stack = Annotated[Path, Argument(help="A GeoTIFF from 'rszoo pixels stack', or any raster.")]
-Labels = Annotated[Path, Option(help=_LABELS_HELP)]
-Layer = Annotated[str | None, Option(help="The layer, if the labels have several.")]
+Stack = Annotated[str, Argument(help="A GeoTIFF from 'rszoo pixels stack', any raster, or a product.")]
+Labels = Annotated[str, Option(help=_LABELS_HELP)]
 Bands = Annotated[str | None, Option(help="Use only these bands, such as red,nir,swir1.")]
 TestRatio = Annotated[float, Option(help="The share of polygons, blocks or rows that is held out.")]
 MaxPixels = Annotated[int, Option(help="More labelled pixels than this are thinned at random.")]
@@ -32,25 +43,26 @@ def _run(function: str, options: dict[str, Any]) -> None:
 
 @command.command()
 def stack(
-    inputs: Annotated[list[Path], Argument(help="A Landsat folder, .tar or .tar.gz, or any band files.")],
+    inputs: Annotated[list[str], Argument(help="Landsat or Sentinel-2 products, STAC items, or band files.")],
     out: Annotated[Path, Option(help="The GeoTIFF to write.")],
-    dem: Annotated[Path | None, Option(help="Heights in metres, on any grid, to add as a band.")] = None,
+    dem: Annotated[str | None, Option(help="Heights in metres, on any grid, to add as a band.")] = None,
     slope: Annotated[bool, Option("--slope", help="Add the DEM's slope, in degrees.")] = False,
     ndvi: Annotated[bool, Option("--ndvi", help="Add NDVI.")] = False,
     bands: Annotated[
         str | None,
-        Option(help="By default blue,green,red,nir,swir1,swir2. Also coastal, cirrus, thermal and thermal2."),
+        Option(help="By default blue,green,red,nir,swir1,swir2. Also thermal, rededge1 and others."),
     ] = None,
     names: Annotated[str | None, Option(help="Names for the bands of loose files, in order.")] = None,
     landsat: Annotated[int | None, Option(help="The satellite of loose files named like *_B4.tif.")] = None,
     scale: Annotated[float | None, Option(help="Multiply loose files' values by this.")] = None,
-    offset: Annotated[float | None, Option(help="Then add this.")] = None,
-    keep_clouds: Annotated[bool, Option("--keep-clouds", help="Mask fill, but not cloud or shadow.")] = False,
+    offset: Offset = None,
+    nodata: Nodata = None,
+    keep_clouds: KeepClouds = False,
     crs: Annotated[str | None, Option(help="Reproject to this CRS, such as EPSG:32633.")] = None,
     resolution: Annotated[float | None, Option(help="The pixel size, in the CRS's units.")] = None,
     gcps: Annotated[Path | None, Option(help="Ground control points: a table of column, row, x, y.")] = None,
     gcp_crs: Annotated[str | None, Option(help="The points' CRS, if not that of the bands.")] = None,
-    area: Annotated[Path | None, Option(help="Crop to these polygons.")] = None,
+    area: Annotated[str | None, Option(help="Crop to these polygons.")] = None,
     bounds: Annotated[
         tuple[float, float, float, float] | None,
         Option(help="Crop to left, bottom, right, top in the stack's CRS."),
@@ -82,15 +94,15 @@ def analyze(
 
 @command.command()
 def train(
-    source: Annotated[Path, Argument(help="A stack, or a table of pixels whose last column is the class.")],
+    source: Annotated[str, Argument(help="A stack, or a table of pixels whose last column is the class.")],
     out: Annotated[Path, Option(help="The folder for the model and its report.")],
-    labels: Annotated[Path | None, Option(help=_LABELS_HELP)] = None,
+    labels: Annotated[str | None, Option(help=_LABELS_HELP)] = None,
     field: Field = None,
     layer: Layer = None,
     features: Annotated[str | None, Option(help="A table's columns of measurements, such as b4,b5.")] = None,
     groups: Annotated[str | None, Option(help="A table's column of groups, which stay on one side.")] = None,
     test: Annotated[
-        Path | None, Option(help="A test table, or test labels, in place of a held-out share.")
+        str | None, Option(help="A test table, or test labels, in place of a held-out share.")
     ] = None,
     method: Annotated[
         str, Option(help="bpn-edbd, bpn, max-likelihood, min-distance, parallelepiped or random-forest.")
@@ -123,18 +135,22 @@ def classify(
     offset: Offset = None,
     nodata: Nodata = None,
     any_range: AnyRange = False,
+    keep_clouds: KeepClouds = False,
+    smooth: Smooth = 0.0,
+    min_area: MinArea = 0.0,
+    polygons: Polygons = None,
     device: Annotated[str, Option(help="cpu, or a PyTorch device such as cuda.")] = "cpu",
     threads: Annotated[int | None, Option(help="By default, one for each core.")] = None,
     overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a class map, with a preview and the area of each class."""
+    """Write a class map, with its confidence, a preview and the area of each class."""
     _run("classify", dict(locals()))
 
 
 @command.command()
 def assess(
-    class_map: Annotated[Path, Argument(metavar="MAP", help="A raster of class codes.")],
+    class_map: Annotated[str, Argument(metavar="MAP", help="A raster of class codes.")],
     labels: Labels,
     field: Field = None,
     layer: Layer = None,

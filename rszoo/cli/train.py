@@ -22,7 +22,10 @@ def command(
     val_ratio: Annotated[
         float, typer.Option(metavar="R", help="Hold this share of training out, to watch.")
     ] = 0.0,
+    labels: _options.Labels = None,
     field: _options.Field = None,
+    layer: _options.Layer = None,
+    tile: _options.Tile = None,
     groups: _options.Groups = None,
     block: _options.Block = None,
     nodata: _options.Nodata = None,

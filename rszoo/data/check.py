@@ -17,7 +17,10 @@ from rszoo.errors import RszooError
 def check(
     data: str | Path,
     *,
+    labels: str | Path | None = None,
     field: str | None = None,
+    layer: str | None = None,
+    tile: int | None = None,
     groups: str | None = None,
     block: float | None = None,
     nodata: float | None = None,
@@ -30,7 +33,9 @@ def check(
         A JSON document. Its `problems` are what would stop training; duplicates are not among them, since
         splits allow for those.
     """
-    scenes = open_scenes(data, field=field, groups=groups, block=block, nodata=nodata)
+    scenes = open_scenes(
+        data, labels=labels, field=field, layer=layer, tile=tile, groups=groups, block=block, nodata=nodata
+    )
     survey = survey_scenes(scenes)
     facts = survey.facts[survey.readable]
     sizes = Counter(f"{width}×{height}" for height, width in facts[["height", "width"]].tolist())

@@ -35,6 +35,16 @@ def displayable(pixels: np.ndarray) -> np.ndarray:
     return (255 * ((shown - low) / ((high - low) or 1)).clip(0, 1)).astype(np.uint8)
 
 
+def resized(images: np.ndarray, side: int) -> np.ndarray:
+    """(images, rows, columns, bands) as squares."""
+    if images.shape[1:3] == (side, side):
+        return images
+    batch = torch.from_numpy(images).permute(0, 3, 1, 2)
+    # Antialiasing changes nothing in an enlargement, and for floats takes several times as long.
+    smooth = images.dtype == np.uint8 or max(images.shape[1:3]) > side
+    return functional.interpolate(batch, side, mode="bilinear", antialias=smooth).permute(0, 2, 3, 1).numpy()
+
+
 def _holds_bytes(pixels: np.ndarray) -> bool:
     """Whether these are 8-bit values, perhaps widened to hold NaN. Dark 16-bit ones are not."""
     if pixels.dtype.itemsize <= 2:
@@ -73,14 +83,7 @@ class Converter:
 
     def __call__(self, imagery: Imagery, name: str) -> np.ndarray:
         """(size, size, bands)."""
-        pixels = self.at_full_size(imagery, name)
-        size = (self.preprocessing.size,) * 2
-        if pixels.shape[:2] == size:
-            return pixels
-        image = torch.from_numpy(pixels)[None].permute(0, 3, 1, 2)
-        return (
-            functional.interpolate(image, size, mode="bilinear", antialias=True)[0].permute(1, 2, 0).numpy()
-        )
+        return resized(self.at_full_size(imagery, name)[None], self.preprocessing.size)[0]
 
     def at_full_size(self, imagery: Imagery, name: str) -> np.ndarray:
         return np.array(self._clipped(self._values(self._bands(imagery, name), name)), self.dtype, order="C")
@@ -156,13 +159,14 @@ class Converter:
         step = max(math.isqrt(height * width // _SAMPLE), 1)
         imagery = self._bands(replace(imagery, pixels=imagery.pixels[::step, ::step]), name)
         values = self._values(imagery, name)
-        if as_it_is and ((self.dtype == np.uint8 and values is imagery.pixels) or self._knows(imagery.units)):
+        if as_it_is and ((self.dtype == np.uint8 and values is imagery.pixels) or self.knows(imagery.units)):
             return None
         return values[imagery.pixels.any(2)]
 
-    def _knows(self, units: Sequence[str] | None) -> bool:
-        own = self.preprocessing
-        return bool(units and all(units) and (own.reflectance or own.band_units))
+    def knows(self, units: Sequence[str] | None) -> bool:
+        """Whether the bands' `units` leave no doubt of their scale."""
+        own, calibrated = self.preprocessing, list(map(is_reflectance, units or ()))
+        return any(calibrated) and bool(own.band_units or (own.reflectance and all(calibrated)))
 
     def fixed_by(self, imagery: Imagery, name: str) -> "Converter":
         """One that gives every part of a raster the factor that this sample of it calls for."""
@@ -189,7 +193,10 @@ class Converter:
         raise RszooError(f"{name} has {count} bands, but the model takes {wanted}. {advice}")
 
     def _clipped(self, values: np.ndarray) -> np.ndarray:
-        return values.round().clip(0, 255) if self.dtype == np.uint8 and values.dtype != np.uint8 else values
+        if self.dtype != np.uint8 or values.dtype == np.uint8:
+            return values
+        values = values.clip(0, 255)
+        return values.round(out=values).astype(np.uint8)
 
     def _values(self, imagery: Imagery, name: str) -> np.ndarray:
         """In the model's units. Zero stands for missing data, and takes no offset."""
@@ -208,7 +215,7 @@ class Converter:
         if own.dtype == "uint8" and not any(map(is_reflectance, units)) and _holds_bytes(pixels):
             return 1
         if own.reflectance:  # which is stored from 0 to 1, or else times 10,000
-            whole = pixels.dtype.kind != "f" or pixels.max() > _BRIGHTEST
+            whole = pixels.dtype.kind != "f" or (pixels.max() > _BRIGHTEST and not self.knows(units))
             return own.value_max / own.reflectance / (10_000 if whole else 1)
         if pixels.dtype == own.dtype or (self.offset is not None and own.dtype != "uint8"):
             return 1

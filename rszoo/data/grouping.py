@@ -88,9 +88,17 @@ class Grouping:
         links = [links_of(self._whole[kept], kept)]
         for outlines in () if self.scenes.block else self._planes:
             members = np.flatnonzero(rest & known(outlines))
-            links += block_links(outlines.mean(1), np.ptp(outlines, axis=1), self._whole, members)
+            links += block_links(self._centres(outlines), np.ptp(outlines, axis=1), self._whole, members)
             rest[members] = False
         return joined(self._unbreakable, links)
+
+    def _centres(self, outlines: np.ndarray) -> np.ndarray:
+        """That of each one's group, or a group on the edge of two blocks would join them."""
+        centres, groups = outlines.mean(1), self._unbreakable
+        counts = np.bincount(groups, known(outlines)).clip(min=1)
+        return np.column_stack(
+            [(np.bincount(groups, np.nan_to_num(axis)) / counts)[groups] for axis in centres.T]
+        )
 
     def near(self, chosen: np.ndarray) -> np.ndarray:
         """For each image, whether it is among `chosen`, or shares a group, ground or pixels with one."""
@@ -116,10 +124,10 @@ class Grouping:
         """What a split keeps on one side, as a phrase."""
         scenes, placed = self.scenes, known(self.footprints).any() or known(self.unreferenced).any()
         kinds = {
-            "copies": True,
+            scenes.label_unit or "copies": True,
             "crops that share pixels": self.beyond_copies(self.by_overlap[2]),
             "overlapping footprints": placed,
-            f"the groups of {scenes.group_column!r}": scenes.groups is not None,
+            f"the groups of {scenes.group_column!r}": scenes.group_column,
             f"blocks of {scenes.block or math.nan:g} m": scenes.block,
             "blocks, where overlap joined too much": self._cut.any() and not scenes.block,
         }

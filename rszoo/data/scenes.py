@@ -27,7 +27,7 @@ class SceneSet:
     labels: np.ndarray  # an index into `class_names` for each image
     names: Sequence[str]  # each image's path or row
     parts: np.ndarray  # "train", "val" or "test" where the set has its own split, else ""
-    read: Callable[[int], bytes | Path]
+    read: Callable[[int], bytes | Path | Imagery]
     empty_classes: tuple[str, ...] = ()
     synthetic: bool = False
     orientations: np.ndarray | None = None  # each image's orientation; only `in_every_orientation` sets it
@@ -35,6 +35,8 @@ class SceneSet:
     groups: np.ndarray | None = None  # each image's named group, or ""
     group_column: str = ""
     label_column: str = ""
+    label_unit: str = ""  # for chips of a raster, what their groups are: polygons, points or blocks
+    class_codes: Sequence[int] | None = None  # in a label raster
     white: float | None = None  # the reflectance that 255 stands for, where the catalogue states it
     nodata: float | None = None  # a mark of missing data that the files do not declare
     block: float | None = None  # the side in metres of the squares that a split keeps whole
@@ -43,7 +45,8 @@ class SceneSet:
         return len(self.labels)
 
     def imagery(self, index: int) -> Imagery:
-        imagery = read_scene(self.read(index), self.names[index], self.nodata)
+        if not isinstance(imagery := self.read(index), Imagery):
+            imagery = read_scene(imagery, self.names[index], self.nodata)
         if self.orientations is None:
             return imagery
         mirrored, quarters = divmod(int(self.orientations[index]), 4)
@@ -80,7 +83,7 @@ def collect(
     names: Sequence[str],
     classes: Sequence[str],
     parts: Sequence[str],
-    read: Callable[[int], bytes | Path],
+    read: Callable[[int], bytes | Path | Imagery],
     declared: Iterable[str] = (),
 ) -> SceneSet:
     """Build a set from each image's class name. Spellings of one class are merged; training's is kept.

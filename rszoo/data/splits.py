@@ -50,10 +50,10 @@ class Split:
     def unseen_by(self, model: "Description", survey: Survey) -> "Split":
         """Without the validation and test images that a model was trained on."""
         seen = has_copy_in(survey.fingerprints, unpack(model.trained_on))
-        seen = survey.grouping.near(np.flatnonzero(seen))
-        return self.leaving_out(
-            seen | overlaps_any(survey.grouping.footprints, unpack_outlines(model.footprints))
-        )
+        overlapping = overlaps_any(survey.grouping.footprints, unpack_outlines(model.footprints))
+        if survey.scenes.label_unit and model.footprints:  # small chips of flat ground look alike anywhere
+            seen &= overlapping
+        return self.leaving_out(survey.grouping.near(np.flatnonzero(seen)) | overlapping)
 
 
 def scored_part(scenes: SceneSet) -> np.ndarray:
@@ -93,11 +93,14 @@ def make_split(survey: Survey, ratio: float | None, seed: int, val_ratio: float 
     if val_ratio:
         train, val = _divide(survey, split.train, 1 - val_ratio, f"val {seed}")
         split = replace(split, train=train, val=val)
+    if not len(split.test):
+        raise RszooError(f"Each class of {scenes.name} lies in one place, so none can be tested. Label more.")
     if scenes.orientations is None:
         if (near := survey.grouping.near(split.train))[split.test].all():
             raise RszooError(
                 f"All {len(split.test)} test images of {scenes.name} are copies of training images, or share "
-                "their group, ground or pixels. Add images of other places."
+                "their group, ground or pixels. Add images of other places"
+                + (", or give a smaller --tile." if scenes.label_unit else ".")
             )
         split = split.leaving_out(near)
     if absent := sorted(set(range(len(scenes.class_names))) - set(scenes.labels[split.train].tolist())):
@@ -126,14 +129,17 @@ def _divide(survey: Survey, indices: np.ndarray, ratio: float, salt: str) -> tup
     different = np.bincount(
         np.unique(np.stack([labels, groups]), axis=1)[0], minlength=len(scenes.class_names)
     )
-    if len(few := np.flatnonzero(different < 2)):
+    if len(few := np.flatnonzero(different < 2)) and not scenes.label_unit:
         what = "places or groups" if survey.grouping.digest else "images"
         raise RszooError(
             f"The class {scenes.class_names[few[0]]!r} of {scenes.name} has fewer than two different {what}, "
             "so it cannot be split. Add images, or remove the class."
         )
     listed = np.lexsort((groups, labels))
-    taken = split_groups(labels, groups, ratio, by_samples=True)[listed]
+    taken = split_groups(labels, groups, ratio, by_samples=True)
+    for label in np.setdiff1d(labels, labels[taken]) if scenes.label_unit else ():
+        taken |= groups == groups[labels == label][0]  # a class in one place is learned, and not tested
+    taken = taken[listed]
     return order[listed][taken], order[listed][~taken]
 
 

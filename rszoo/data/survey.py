@@ -18,6 +18,7 @@ from rszoo.data.scenes import SceneSet
 from rszoo.errors import RszooError, first_few
 from rszoo.imagery.files import sidecars
 from rszoo.imagery.fill import has_black_corner, stray_mark, stray_mark_error
+from rszoo.imagery.image import Imagery
 from rszoo.imagery.pictures import read_file
 from rszoo.progress import progress
 from rszoo.threads import threaded
@@ -122,7 +123,9 @@ def survey_scenes(scenes: SceneSet) -> Survey:
         turn = "" if scenes.orientations is None else f"#{scenes.orientations[index]}"
         turn += "" if scenes.nodata is None else f" without {scenes.nodata}"
         try:
-            if isinstance(stored := scenes.read(index), Path):
+            if isinstance(stored := scenes.read(index), Imagery):
+                stored = np.array(getattr(stored.place(), "transform", 0)).tobytes() + stored.pixels.tobytes()
+            if isinstance(stored, Path):
                 stored = b"".join(map(read_file, [stored, *map(Path, sidecars(stored))]))
             return hashlib.sha256(stored).hexdigest()[:24] + turn
         except (RszooError, OSError):
@@ -138,7 +141,7 @@ def survey_scenes(scenes: SceneSet) -> Survey:
             )
     facts, outlines, problems = _inspect(scenes)
     groups = -1 - np.arange(len(scenes))
-    if (readable := facts["bands"] > 0).any():
+    if (readable := facts["bands"] > 0).any() and not scenes.label_unit:  # a chip's place tells it apart
         groups[readable] = group_copies(facts["fingerprint"][readable])
     if not problems:  # a failure may pass, as when a network disk was away
         np.savez_compressed(file := io.BytesIO(), facts=facts, groups=groups, outlines=outlines)
@@ -163,7 +166,9 @@ def _inspect(scenes: SceneSet) -> tuple[np.ndarray, np.ndarray, list[str]]:
         pixels = picture.visible() if masked else stored
         # A set in every orientation is split as if its images were unrelated.
         grid = picture.place() if scenes.orientations is None else None
-        anchors = find_anchors(stored if scenes.orientations is None else stored[:1, :1])
+        anchors = find_anchors(
+            stored if scenes.orientations is None and not scenes.label_unit else stored[:1, :1]
+        )
         return (
             place_of(grid),
             anchors,

@@ -8,6 +8,23 @@ from rszoo.errors import RszooError, unknown
 COLOURS = ("red", "green", "blue")
 
 
+# In the order of the metadata's `band_id`, with the names that Landsat's bands have too.
+SENTINEL2 = {
+    "B01": "coastal", "B02": "blue", "B03": "green", "B04": "red", "B05": "rededge1", "B06": "rededge2",
+    "B07": "rededge3", "B08": "nir", "B8A": "nir08", "B09": "nir09", "B10": "cirrus", "B11": "swir1",
+    "B12": "swir2",
+}  # fmt: skip
+_SYNONYMS = {"swir16": "swir1", "swir22": "swir2"}
+
+
+def common_names(names: Iterable[str]) -> list[str]:
+    """Keys in which Sentinel-2's B04 is red. Its names are known by a leading zero, or by B8A or B12."""
+    keys = [_SYNONYMS.get(key, key) for key in map(band_key, names)]
+    if not any(re.fullmatch(r"b(0\d|8a|12)", key) for key in keys) or {"b13", "b14"} & set(keys):
+        return keys
+    return [SENTINEL2.get(re.sub(r"^b(?=\d$)", "b0", key).upper(), key) for key in keys]
+
+
 def band_key(name: str) -> str:
     return name.casefold()
 
@@ -18,6 +35,7 @@ def colour_bands(names: Sequence[str]) -> list[int] | None:
     Raises:
         LookupError: They name other bands, or number them as a sensor does in another order.
     """
+    names = common_names(names)
     words = [set(re.findall(r"[a-z]+", band_key(name))) for name in names]
     found = [
         [index for index, each in enumerate(words) if each & {colour, colour[0]} and not _is_infrared(each)]
@@ -41,18 +59,24 @@ def _is_infrared(words: set[str]) -> bool:
 
 
 def has_bands(wanted: Iterable[str], offered: Iterable[str]) -> bool:
-    return set(map(band_key, wanted)) <= set(map(band_key, offered))
+    wanted, offered = list(wanted), list(offered)
+    return set(map(band_key, wanted)) <= set(map(band_key, offered)) or set(common_names(wanted)) <= set(
+        common_names(offered)
+    )
 
 
 def find_bands(wanted: Iterable[str], offered: Sequence[str]) -> list[int]:
     """Where each of `wanted` stands among `offered`."""
-    keys, found = list(map(band_key, offered)), []
-    for name in wanted:
-        if band_key(name) not in keys:
+    names, found = list(wanted), []
+    keys, sought = list(map(band_key, offered)), list(map(band_key, names))
+    if not set(sought) <= set(keys) and has_bands(names, offered):
+        keys, sought = common_names(offered), common_names(names)
+    for name, key in zip(names, sought, strict=True):
+        if key not in keys:
             raise unknown("band", name, offered)
-        if keys.count(band_key(name)) > 1:
+        if keys.count(key) > 1:
             raise RszooError(f"More than one band is named {name!r}. Give each its own name.")
-        found.append(keys.index(band_key(name)))
+        found.append(keys.index(key))
     return found
 
 

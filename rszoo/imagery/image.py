@@ -28,6 +28,7 @@ class Imagery:
     from_gdal: bool = False
     empty_bands: tuple[int, ...] = ()  # of a scene: those that had no data at all, counted from 0
     fill: float | None = None  # of a scene: a mark of missing data that its file did not declare
+    clean: bool = False  # whether NaN is known to be its only mark of missing data, and is in all bands alike
 
     def with_nodata(self, value: float | None) -> "Imagery":
         """With an undeclared nodata value. Black and white count only where all bands have them."""
@@ -57,7 +58,7 @@ class Imagery:
 
     def _missing(self, nan: bool = True) -> np.ndarray | None:
         """(height, width, bands): nodata, declared or customary, and with `nan` what is not finite."""
-        parts = [self._declared(), marked(self.pixels)]
+        parts = [] if self.clean else [self._declared(), marked(self.pixels)]
         parts += [~np.isfinite(self.pixels)] if nan and self.pixels.dtype.kind == "f" else []
         found = [part for part in parts if part is not None]
         return functools.reduce(np.logical_or, found) if found else None
@@ -68,6 +69,8 @@ class Imagery:
 
     def valid(self) -> np.ndarray:
         """(height, width): where there is data. One unsigned band may have the nodata value by chance."""
+        if self.clean:
+            return ~np.isnan(self.pixels[..., 0])
         valid = np.ones(self.pixels.shape[:2], bool) if self.mask is None else self.mask
         if (missing := self._missing()) is None:
             return valid
@@ -91,7 +94,7 @@ class Imagery:
             return Imagery(self.palette.take(pixels[..., 0], axis=0, mode="clip"), place=self.place)
         if pixels.dtype.kind == "c":
             raise RszooError(f"{name} holds complex numbers. Convert it to amplitudes.")
-        marks, declared = marked(pixels), self._declared()
+        marks, declared = None if self.clean else marked(pixels), self._declared()
         if marks is not None and declared is not None:
             marks &= ~declared
         fill = float(pixels[marks][0]) if marks is not None and marks.any() else None

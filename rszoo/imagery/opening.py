@@ -1,7 +1,9 @@
 """Opening a raster: as it is, for one pass over all of it, or on another grid."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -12,10 +14,23 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 from rasterio.enums import MaskFlags, Resampling
 from rasterio.errors import RasterioIOError
 from rasterio.vrt import WarpedVRT
+from rasterio.windows import Window
 
 from rszoo.errors import RszooError
+from rszoo.imagery.addresses import as_address, exists, public
 from rszoo.imagery.grid import Grid
-from rszoo.imagery.rasters import Raster, gdal_settings
+from rszoo.imagery.image import Imagery
+from rszoo.imagery.rasters import BandReader, Raster, gdal_settings
+
+# Without the first, GDAL lists the whole folder of a remote file. Nor would it time out, or retry.
+_REMOTE = {
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
+    "GDAL_HTTP_CONNECTTIMEOUT": 20,
+    "GDAL_HTTP_LOW_SPEED_TIME": 60,
+    "GDAL_HTTP_LOW_SPEED_LIMIT": 100,
+    "GDAL_HTTP_MAX_RETRY": 3,
+    "GDAL_HTTP_RETRY_DELAY": 1,
+}
 
 
 @contextlib.contextmanager
@@ -59,14 +74,16 @@ def _source_nodata(raster: Raster) -> dict[str, float]:
 def open_raster(
     path: str | Path, bands: Sequence[int] | None = None, nodata: float | None = None
 ) -> Iterator[Raster]:
-    """Open a local raster. `bands` count from 1."""
-    if not Path(path).exists():
+    """Open a path, a URL or a ``/vsi`` address. `bands` count from 1."""
+    if not exists(address := as_address(path)):
         raise RszooError(f"{path} does not exist.")
-    with gdal_settings():
+    path, remote = public(address), isinstance(address, str)
+    settings = {key: value for key, value in _REMOTE.items() if remote and key not in os.environ}
+    with gdal_settings(), rasterio.Env(**settings):
         try:
-            dataset = rasterio.open(Path(path).absolute())
+            dataset = rasterio.open(address if isinstance(address, str) else address.absolute())
         except RasterioIOError as error:
-            raise RszooError(f"{path} is not a raster that GDAL can read: {error}") from error
+            raise RszooError(f"{path} is not a raster that GDAL can read: {public(str(error))}") from error
         with dataset, all_pages(dataset) as dataset:
             if not dataset.count:
                 raise RszooError(f"{path} has no bands of its own. Export the layer you want as a GeoTIFF.")
@@ -75,7 +92,9 @@ def open_raster(
 
 def source_files(path: str | Path) -> set[Path]:
     """Every file that a raster is made of, through VRTs inside VRTs."""
-    found, waiting = {Path(path).resolve()}, [Path(path)]
+    if isinstance(path := as_address(path), str):
+        return set()
+    found, waiting = {path.resolve()}, [path]
     while waiting:
         with open_raster(waiting.pop()) as raster:
             new = {Path(file).resolve() for file in raster.dataset.files} - found
@@ -91,6 +110,7 @@ def open_for_one_pass(
     """Direct I/O takes uncompressed tiles past GDAL's cache. On strips, it would miss that a file is cut."""
     with open_raster(path, bands) as raster:
         tiled = raster.dataset.driver == "GTiff" and not raster.in_strips
+    tiled &= isinstance(as_address(path), Path)
     with rasterio.Env(GTIFF_DIRECT_IO=tiled), open_raster(path, bands, nodata) as raster:
         yield raster
 
@@ -103,10 +123,10 @@ def open_on_grid(
     resampling: str = "nearest",
     placed: Grid | None = None,
     nodata: float | None = None,
-) -> Iterator[Raster]:
+) -> Iterator[BandReader]:
     """The raster, with the windows of `grid`. `placed` overrides the file's own position."""
     with open_raster(path, bands, nodata) as raster, contextlib.ExitStack() as stack:
-        own, dataset = placed or raster.grid, raster.dataset
+        own, dataset, path = placed or raster.grid, raster.dataset, raster.name
         if (own.height, own.width) != dataset.shape:
             raise RszooError(f"{path} is not the size of the first band, so one correction cannot fit both.")
         if own.control and grid != own:
@@ -121,6 +141,9 @@ def open_on_grid(
             raise RszooError(
                 f"{path} {which}, so it cannot be aligned. Assign one, as with gdal_edit -a_srs."
             )
+        if resampling == "nearest" and (steps := _whole_steps(own, grid)):
+            yield _Aligned(raster, grid, *steps)
+            return
         warped = WarpedVRT(
             dataset,
             src_crs=own.crs,
@@ -133,3 +156,56 @@ def open_on_grid(
             **grid.profile,
         )
         yield Raster(stack.enter_context(warped), raster.bands, raster.name, nodata)
+
+
+def _whole_steps(own: Grid, grid: Grid) -> tuple[int, int, int] | None:
+    """How many of `grid`'s pixels span one of `own`, and where `own` starts, if those are whole numbers."""
+    a, b, column, d, e, row = (
+        np.linalg.solve(*(np.array(each.transform).reshape(3, 3) for each in (grid, own))).ravel()
+    )[:6]
+    whole = np.rint([a, row, column])
+    fits = np.allclose([a, b, d, e, row, column], [whole[0], 0, 0, *whole], rtol=0, atol=1e-7)
+    return tuple(whole.astype(int).tolist()) if own.crs == grid.crs and fits and whole[0] >= 1 else None
+
+
+class _Aligned(BandReader):
+    """A raster on a grid whose pixels subdivide its own. Repeating them is many times faster than warping."""
+
+    def __init__(self, raster: Raster, grid: Grid, times: int, top: int, left: int) -> None:
+        self.name, self.bands, self.template, self.grid = raster.name, raster.bands, raster.template, grid
+        self._raster, self._times, self._corner = raster, times, (top, left)
+
+    def read(self, window: Window | None = None, shape: tuple[int, int] | None = None) -> Imagery:
+        assert not shape
+        window = window or Window(0, 0, self.grid.width, self.grid.height)
+        spans, cuts, pads, times = [], [], [], self._times
+        for (start, stop), corner, length in zip(
+            window.toranges(), self._corner, self._raster.dataset.shape, strict=True
+        ):
+            first, last = np.clip([start - corner, stop - corner], 0, length * times).tolist()
+            spans.append((first // times, -(-last // times)))
+            cuts.append(slice(first % times, first % times + last - first))
+            before = min(max(corner - start, 0), stop - start)
+            pads.append((before, stop - start - before - last + first))
+        size = (window.height, window.width)
+        if any(cut.start == cut.stop for cut in cuts):
+            return replace(
+                self.template, pixels=np.zeros((*size, len(self.bands)), np.uint8), mask=np.zeros(size, bool)
+            )
+        own = self._raster.read(Window.from_slices(*spans))
+
+        def placed(values: np.ndarray) -> np.ndarray:
+            """From (…, rows, columns)."""
+            values = (values.repeat(times, -1).repeat(times, -2) if times > 1 else values)[
+                ..., cuts[0], cuts[1]
+            ]
+            return np.pad(values, [(0, 0)] * (values.ndim - 2) + pads) if np.any(pads) else values
+
+        mask = np.ones(own.pixels.shape[:2], bool) if own.mask is None and np.any(pads) else own.mask
+        pixels = placed(own.pixels.transpose(2, 0, 1)).transpose(1, 2, 0)
+        return replace(
+            own,
+            pixels=pixels,
+            mask=None if mask is None else placed(mask),
+            place=lambda: self.grid.part(window),
+        )

@@ -15,6 +15,7 @@ from rasterio.transform import from_gcps
 from rasterio.windows import Window
 
 from rszoo.errors import RszooError
+from rszoo.imagery.addresses import public
 from rszoo.imagery.bands import find_bands
 from rszoo.imagery.fill import collar, stray_mark
 from rszoo.imagery.grid import Grid, apply
@@ -34,8 +35,81 @@ def gdal_settings() -> Iterator[None]:
         yield
 
 
-class Raster:
-    """Some bands of an open raster, by default those that hold data. It serves one thread at a time."""
+class BandReader:
+    """Some bands on a grid, read by windows. It serves one thread at a time."""
+
+    name: str
+    grid: Grid
+    bands: list[int]  # counted from 1, among those `offered`
+    template: Imagery  # what all windows share, with no pixels
+    nodata: float | None = None  # a mark of missing data that the file does not declare
+    one_thread = False  # whether it is read fastest by a single one
+
+    def read(self, window: Window | None = None, shape: tuple[int, int] | None = None) -> Imagery:
+        """`shape` picks the nearest pixels, for a preview that has no place."""
+        raise NotImplementedError
+
+    def with_bands(self, names: Sequence[str]) -> "BandReader":
+        raise NotImplementedError
+
+    def with_nodata(self, given: float | None) -> "BandReader":
+        """With the user's mark, or else with the one that a sample shows."""
+        raise NotImplementedError
+
+    @property
+    def band_names(self) -> list[str]:
+        return list(self.template.band_names or ())
+
+    @property
+    def offered(self) -> tuple[str, ...]:
+        """The names of all bands that could be read."""
+        return tuple(self.band_names)
+
+    @property
+    def units(self) -> list[str]:
+        return list(self.template.units or ())
+
+    def windows(self) -> list[Window]:
+        return self.grid.windows(2 * BLOCK)
+
+    def caching_rows(self, rows: int) -> contextlib.AbstractContextManager:
+        return contextlib.nullcontext()
+
+    def sample_windows(self) -> list[Window]:
+        """Small windows of one size, spread over the raster. A thumbnail would decode nearly all of it."""
+        shape = self.grid.height, self.grid.width
+        height, width = (min(side, 32) for side in shape)
+        rows, columns = (
+            np.unique(((np.arange(8) + 0.5) * (length - side) / 8).astype(int)).tolist()
+            for length, side in zip(shape, (height, width), strict=True)
+        )
+        return [Window(column, row, width, height) for row in rows for column in columns]
+
+    def find_nodata(self) -> float | None:
+        """A stray mark, or a black or white collar. What is taken for nodata is said."""
+        sample, (height, width) = (
+            list(map(self.read, self.sample_windows())),
+            (self.grid.height, self.grid.width),
+        )
+        if fills := {each.as_scene(self.name).fill for each in sample} - {None}:
+            note(f"{self.name} does not declare it, but {fills.pop():g} is taken for nodata. See --nodata.")
+        known = np.concatenate([each.pixels[each.valid()] for each in sample])
+        value, first = stray_mark(known[np.isfinite(known).all(1)]), sample[0]
+        declared = first.mask is not None or any(each is not None and each == each for each in first.nodata)
+        if value is None and not declared and first.palette is None:
+            corners = [
+                self.read(Window(column, row, min(width, 8), min(height, 8))).pixels
+                for row in (0, max(height - 8, 0))
+                for column in (0, max(width - 8, 0))
+            ]
+            value = collar(corners, [each.pixels for each in sample])
+        if value is not None:
+            note(f"{self.name} has a collar of {value:g} in all bands, taken for nodata. See --nodata.")
+        return value
+
+
+class Raster(BandReader):
+    """Some bands of an open raster, by default those that hold data."""
 
     def __init__(
         self, dataset: Any, bands: Sequence[int] | None = None, name: str = "", nodata: float | None = None
@@ -47,7 +121,7 @@ class Raster:
         self.bands = list(bands or (dataset.indexes[:-1] if self._alpha else dataset.indexes))
 
     @functools.cached_property
-    def grid(self) -> Grid:
+    def grid(self) -> Grid:  # type: ignore[override]
         """Control points give the transform that fits them best."""
         dataset, size = self.dataset, (self.dataset.width, self.dataset.height)
         if dataset.crs or not dataset.transform.is_identity:
@@ -75,50 +149,27 @@ class Raster:
         return [self._names[band - 1] or f"band_{band}" for band in self.bands]
 
     @property
-    def units(self) -> list[str]:
-        return [self.dataset.units[band - 1] or "" for band in self.bands]
+    def offered(self) -> tuple[str, ...]:
+        return tuple(name or f"band_{band}" for band, name in enumerate(self._names, 1))
+
+    @property
+    def one_thread(self) -> bool:  # type: ignore[override]
+        """Strips span the raster, so threads would each decode the same ones."""
+        return self.in_strips and bool(self.dataset.compression)
 
     @property
     def in_strips(self) -> bool:
         return self.dataset.block_shapes[0][1] == self.dataset.width
 
     def with_bands(self, names: Sequence[str]) -> "Raster":
-        bands = [self.bands[index] for index in find_bands(names, self.band_names)]
-        return Raster(self.dataset, bands, self.name, self.nodata)
+        return Raster(
+            self.dataset, [index + 1 for index in find_bands(names, self.offered)], self.name, self.nodata
+        )
 
     def with_nodata(self, given: float | None) -> "Raster":
-        return Raster(self.dataset, self.bands, self.name, self.undeclared_nodata(given))
-
-    def undeclared_nodata(self, given: float | None = None) -> float | None:
-        """The user's value, or else that of a black or white collar. What is taken for nodata is said."""
-        if given is not None:
-            return given
-        (height, width), sample = self.dataset.shape, [self.read(window) for window in self.sample_windows()]
-        if fills := {each.as_scene(self.name).fill for each in sample} - {None}:
-            note(f"{self.name} does not declare it, but {fills.pop():g} is taken for nodata. See --nodata.")
-        known = np.concatenate([each.pixels[each.valid()] for each in sample])
-        if (value := stray_mark(known[np.isfinite(known).all(1)])) is not None:
-            note(f"{self.name} does not declare it, but {value:g} is taken for nodata. See --nodata.")
-            return value
-        if (
-            sample[0].mask is not None
-            or any(v is not None and v == v for v in sample[0].nodata)
-            or sample[0].palette is not None
-        ):
-            return None
-        corners = [
-            self.read(Window(column, row, min(width, 8), min(height, 8))).pixels
-            for row in (0, max(height - 8, 0))
-            for column in (0, max(width - 8, 0))
-        ]
-        if (value := collar(corners, [each.pixels for each in sample])) is not None:
-            note(
-                f"{self.name} has a collar of {value} in all bands, which is taken for nodata. See --nodata."
-            )
-        return value
+        return Raster(self.dataset, self.bands, self.name, self.find_nodata() if given is None else given)
 
     def read(self, window: Window | None = None, shape: tuple[int, int] | None = None) -> Imagery:
-        """`shape` picks the nearest pixels, for a preview that has no place."""
         size, masks, template = None if shape is None else (len(self.bands), *shape), [], self.template
         with self._reading():
             if len({self.dataset.dtypes[band - 1] for band in self.bands}) == 1:
@@ -149,8 +200,7 @@ class Raster:
         return shared[:1] + [band for band in flags if not flags[band]]
 
     @functools.cached_property
-    def template(self) -> Imagery:
-        """What all windows share, with no pixels."""
+    def template(self) -> Imagery:  # type: ignore[override]
         dataset, palette = self.dataset, None
         unsigned, roles = all(dataset.dtypes[band - 1][0] == "u" for band in self.bands), dataset.colorinterp
         if roles[0] == ColorInterp.palette and unsigned and self.bands == [1]:
@@ -161,7 +211,7 @@ class Raster:
             np.empty((0, 0, len(self.bands))),
             nodata=tuple(dataset.nodatavals[band - 1] for band in self.bands),
             band_names=tuple(self.band_names) if named else None,
-            units=tuple(self.units),
+            units=tuple(dataset.units[band - 1] or "" for band in self.bands),
             alpha=len(self.bands) == dataset.count and roles[-1] == ColorInterp.alpha and unsigned,
             scaling=scaling if set(scaling) != {(1, 0)} else (),
             palette=palette,
@@ -174,15 +224,6 @@ class Raster:
         width *= max(BLOCK // width, 1)
         height = min(height, max(16 * BLOCK**2 // width, 1))  # a file may be one single strip
         return self.grid.windows(height * max(BLOCK**2 // (width * height), 1), width)
-
-    def sample_windows(self) -> list[Window]:
-        """Small windows of one size, spread over the raster. A thumbnail would decode nearly all of it."""
-        height, width = (min(side, 32) for side in self.dataset.shape)
-        rows, columns = (
-            np.unique(((np.arange(8) + 0.5) * (length - side) / 8).astype(int)).tolist()
-            for length, side in zip(self.dataset.shape, (height, width), strict=True)
-        )
-        return [Window(column, row, width, height) for row in rows for column in columns]
 
     def caching_rows(self, rows: int) -> contextlib.AbstractContextManager:
         """Just the room in GDAL's cache for the blocks under so many rows, or they would be decoded again."""
@@ -207,4 +248,6 @@ class Raster:
         try:
             yield
         except RasterioIOError as error:
-            raise RszooError(f"{self.name} is damaged or cut short: {error.__cause__}") from error
+            raise RszooError(
+                f"{self.name} is damaged or cut short: {public(str(error.__cause__))}"
+            ) from error

@@ -21,8 +21,9 @@ def map_windows(
     open_source: Callable[[], contextlib.AbstractContextManager[_Source]],
     windows: Sequence[Window],
     threads: int | None = None,
+    ahead: int = 4,
 ) -> Iterator[Iterator[tuple[Window, _Result]]]:
-    """Run `work` on each window on all cores, and give the results in order, with few held at a time.
+    """Run `work` on each window on all cores, and give the results in order, `ahead` for each at most.
 
     An open raster serves one thread at a time, so `open_source` is called once for each.
     """
@@ -40,4 +41,4 @@ def map_windows(
         for _ in range(count):
             sources.put(stack.enter_context(open_source()))
         stack.enter_context(threadpool_limits(1, "blas"))  # BLAS threads would fight ours for the same cores
-        yield in_order_from(stack.enter_context(ThreadPoolExecutor(count)), run, windows, 4 * count)
+        yield in_order_from(stack.enter_context(ThreadPoolExecutor(count)), run, windows, ahead * count)

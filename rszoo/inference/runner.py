@@ -54,10 +54,11 @@ class Runner:
         scorer: Scorer = softmax_output,
     ) -> None:
         self.network = self.tuned = network
+        self.preprocessing = preprocessing
         self.size, self.device, self.batch_size = (
             preprocessing.size,
             device,
-            batch_size_for(device, preprocessing.size),
+            batch_size_for(device, preprocessing.size, preprocessing.bands),
         )
         self._normalize, self._precision, self._scorer = preprocessing.normalizer(device), precision, scorer
         self._runtime: str | None = None

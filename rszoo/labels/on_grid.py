@@ -1,5 +1,6 @@
 """Polygons, points or a label raster, laid on a raster's grid window by window."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from rasterio.enums import MaskFlags
 from rasterio.windows import Window
 
 from rszoo.errors import RszooError, first_few, unknown
+from rszoo.imagery.addresses import Address, as_address, as_path, public
 from rszoo.imagery.grid import Grid
 from rszoo.imagery.opening import open_on_grid, open_raster
 from rszoo.imagery.rasters import BLOCK
@@ -45,10 +47,15 @@ class Labels:
     names: dict[int, str]
     unit: str  # what a group is
 
-    def __init__(self, path: Path, grid: Grid) -> None:
-        self.path, self.grid = path, grid
+    def __init__(self, address: Address, grid: Grid) -> None:
+        self.address, self.path, self.grid = address, public(address), grid
+        self.name = as_path(address).name
 
     def _patches(self) -> Iterator[Patch]:
+        raise NotImplementedError
+
+    def usual_width(self) -> float:
+        """Of a patch of one class, in pixels: four times its area over its perimeter. 0 for points."""
         raise NotImplementedError
 
     def codes_of(self, classes: Sequence[str]) -> list[int] | None:
@@ -72,17 +79,18 @@ def open_labels(path: str | Path, grid: Grid, field: str | None = None, layer: s
         raise RszooError(
             "The raster is placed by control points that no affine transform fits. Warp it first."
         )
-    if vector_layers(Path(path)):
-        return _VectorLabels(Path(path), grid, field, layer)
+    if vector_layers(path := as_address(path)):
+        return _VectorLabels(path, grid, field, layer)
     if field or layer:
         raise RszooError(f"{path} holds no polygons or points, so it takes no --field or --layer.")
-    return _RasterLabels(Path(path), grid)
+    return _RasterLabels(path, grid)
 
 
 class _VectorLabels(Labels):
-    def __init__(self, path: Path, grid: Grid, field: str | None, layer: str | None) -> None:
+    def __init__(self, path: Address, grid: Grid, field: str | None, layer: str | None) -> None:
         super().__init__(path, grid)
         self._shapes, fields = read_vectors(path, grid.crs, layer)
+        path = self.path
         field = _class_field(path, fields, field)
         values = [as_name(value) for value in fields[field]]
         if "" in values:
@@ -102,6 +110,10 @@ class _VectorLabels(Labels):
             places = shapely.get_coordinates(self._shapes)
             self._groups = group_points(places, self._codes, _SIDE_BY_SIDE * grid.resolution)
 
+    def usual_width(self) -> float:
+        widths = 4 * shapely.area(self._shapes) / np.maximum(shapely.length(self._shapes), 1e-30)
+        return float(np.median(widths)) / self.grid.resolution
+
     def _patches(self) -> Iterator[Patch]:
         tree, used, disputed = shapely.STRtree(self._shapes), np.zeros(len(self._shapes), bool), 0
         for window in self.grid.windows(BLOCK):
@@ -119,12 +131,12 @@ class _VectorLabels(Labels):
             disputed += int((~agreed).sum())
             yield Patch(window, where[agreed], self._codes[top[agreed]], self._groups[top[agreed]])
         if disputed:
-            note(f"{disputed:,} pixels have two different classes in {self.path.name}, and are left out.")
+            note(f"{disputed:,} pixels have two different classes in {self.name}, and are left out.")
         if used.any() and not used.all():
             note(f"{(~used).sum():,} of {len(used):,} {self.unit} are outside the raster, or hold no pixel.")
 
 
-def _class_field(path: Path, fields: dict[str, Any], wanted: str | None) -> str:
+def _class_field(path: str, fields: dict[str, Any], wanted: str | None) -> str:
     if wanted is not None:
         matches = [name for name in fields if name.casefold() == wanted.casefold()]
         if not matches:
@@ -146,12 +158,12 @@ def _class_field(path: Path, fields: dict[str, Any], wanted: str | None) -> str:
 class _RasterLabels(Labels):
     unit = "blocks"
 
-    def __init__(self, path: Path, grid: Grid) -> None:
+    def __init__(self, path: Address, grid: Grid) -> None:
         super().__init__(path, grid)
         with open_raster(path) as raster:
             dataset, own = raster.dataset, raster.grid
             if dataset.count != 1:
-                raise RszooError(f"{path} has {dataset.count} bands, but a label raster has one.")
+                raise RszooError(f"{self.path} has {dataset.count} bands, but a label raster has one.")
             self._given = read_class_names(dataset)
             self._blank = [code for code, name in self._given.items() if name.casefold() in _NO_CLASS]
             self._zero_is_blank = MaskFlags.all_valid in dataset.mask_flag_enums[0] and 0 not in self._given
@@ -165,9 +177,18 @@ class _RasterLabels(Labels):
         codes = {name: code for code, name in sorted(self.names.items(), reverse=True)}
         return class_numbers([str(codes[name]) for name in classes])
 
+    def usual_width(self) -> float:
+        pixels = edges = 0
+        for patch in itertools.islice((each for each in self._patches() if len(each.where)), 16):
+            codes = np.full((patch.window.height, patch.window.width), -1)
+            codes.flat[patch.where] = patch.codes
+            pixels += len(patch.where)
+            edges += sum(int(np.count_nonzero(np.diff(codes, axis=axis))) for axis in (0, 1))
+        return 2 * pixels / max(edges, 1)
+
     def _patches(self) -> Iterator[Patch]:
         zeros = 0
-        with open_on_grid(self.path, self.grid) as raster:
+        with open_on_grid(self.address, self.grid) as raster:
             for window in self.grid.windows(BLOCK):
                 values = raster.read(window).floats().ravel()
                 if self._zero_is_blank:
@@ -184,6 +205,4 @@ class _RasterLabels(Labels):
                 rows, columns = np.divmod(patch.cells(self.grid), self.grid.width)
                 yield patch._replace(groups=rows // self._side * self.grid.width + columns // self._side)
         if zeros:
-            note(
-                f"{self.path.name} has no nodata value, so 0 is taken as unlabelled. Set one to keep class 0."
-            )
+            note(f"{self.name} has no nodata value, so 0 is taken as unlabelled. Set one to keep class 0.")

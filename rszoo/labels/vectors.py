@@ -11,6 +11,7 @@ from rasterio.crs import CRS
 from rasterio.features import rasterize
 
 from rszoo.errors import RszooError, first_few, unknown
+from rszoo.imagery.addresses import Address, as_path, exists, public
 from rszoo.imagery.files import is_clutter
 from rszoo.imagery.grid import Grid, reproject_points
 from rszoo.progress import note
@@ -18,8 +19,10 @@ from rszoo.progress import note
 _ONLY_VECTORS = (".shp", ".geojson", ".json", ".kml")  # a GeoPackage may hold a raster
 
 
-def _source(path: Path) -> str:
+def _source(path: Address) -> str:
     """GDAL looks for a shapefile only at the top of a zip, and a file manager zips it with its folder."""
+    if isinstance(path, str):
+        return path
     if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             members = [PurePosixPath(name) for name in archive.namelist() if name.lower().endswith(".shp")]
@@ -29,26 +32,39 @@ def _source(path: Path) -> str:
     return str(path.absolute())
 
 
-def vector_layers(path: Path) -> list[str]:
+def vector_layers(path: Address) -> list[str]:
     """The layers that have geometry; none for a raster, or any other file."""
-    if not path.exists():
+    if isinstance(path, str) and as_path(path).suffix.lower() not in (
+        ".gpkg",
+        ".fgb",
+        ".zip",
+        *_ONLY_VECTORS,
+    ):
+        return []
+    if not exists(path):
         raise RszooError(f"{path} does not exist.")
-    if "!" in str(path.absolute()) and path.suffix.lower() in (".gpkg", *_ONLY_VECTORS):
+    if (
+        isinstance(path, Path)
+        and "!" in str(path.absolute())
+        and path.suffix.lower() in (".gpkg", *_ONLY_VECTORS)
+    ):
         raise RszooError(f"{path.absolute()} cannot be read: pyogrio cuts a path at '!'. Rename or move it.")
     try:
         return [name for name, geometry in pyogrio.list_layers(_source(path)) if geometry]
     except pyogrio.errors.DataSourceError as error:
-        if path.suffix.lower() in _ONLY_VECTORS:
-            raise RszooError(f"{path} cannot be read: {error}") from error
+        if as_path(path).suffix.lower() in _ONLY_VECTORS:
+            raise RszooError(f"{public(path)} cannot be read: {public(str(error))}") from error
         return []
 
 
-def read_vectors(path: Path, crs: CRS | None, layer: str | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+def read_vectors(
+    path: Address, crs: CRS | None, layer: str | None = None
+) -> tuple[np.ndarray, dict[str, Any]]:
     """The shapely geometries of the features that have one, and their values by field."""
     layers = vector_layers(path)
     if not layers:
         raise RszooError(f"{path} holds no polygons or points.")
-    if layer is None and len(layers) > 1 and path.suffix.lower() == ".kml":
+    if layer is None and len(layers) > 1 and as_path(path).suffix.lower() == ".kml":
         return _folders_as_classes(path, crs, layers)
     if layer is None and len(layers) > 1:
         raise RszooError(f"{path} has several layers: {first_few(layers, 12)}. Choose one with --layer.")
@@ -66,7 +82,7 @@ def read_vectors(path: Path, crs: CRS | None, layer: str | None = None) -> tuple
     if not present.any():
         raise RszooError(f"{path} holds no polygons or points.")
     if not present.all():
-        note(f"{path.name}: {(~present).sum():,} features have no coordinates, and are skipped.")
+        note(f"{as_path(path).name}: {(~present).sum():,} features have no coordinates, and are skipped.")
     source = CRS.from_user_input(meta["crs"])
     try:
         placed = shapely.transform(
@@ -77,7 +93,9 @@ def read_vectors(path: Path, crs: CRS | None, layer: str | None = None) -> tuple
     return placed, {name: column[present] for name, column in zip(meta["fields"], columns, strict=True)}
 
 
-def _folders_as_classes(path: Path, crs: CRS | None, layers: list[str]) -> tuple[np.ndarray, dict[str, Any]]:
+def _folders_as_classes(
+    path: Address, crs: CRS | None, layers: list[str]
+) -> tuple[np.ndarray, dict[str, Any]]:
     """Google Earth has no fields to fill in, so people keep a folder for each class."""
     filled = [
         name

@@ -1,11 +1,11 @@
-"""Class maps: GeoTIFFs of codes, with colours and names that a GIS shows.
+"""Class maps: Cloud Optimized GeoTIFFs of codes, with colours and names that a GIS shows.
 
 Code 0 is unclassified, classes count from 1, and the type's largest value is nodata. Classes that are numbers
 keep them; if one is 0, unclassified is the value below nodata.
 """
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -16,9 +16,8 @@ from rasterio.windows import Window
 from rszoo.imagery.grid import Grid
 from rszoo.labels.names import class_numbers
 from rszoo.outputs.files import together, write_text
-from rszoo.outputs.geotiff import TAGS, create_geotiff, geotiff_type, sidecar
+from rszoo.outputs.geotiff import TAGS, create_cog, sidecar
 from rszoo.outputs.legend import PREVIEW_SIDE, class_colors, paint, write_preview
-from rszoo.outputs.targets import PNG, output_file
 from rszoo.progress import progress
 
 UNCLASSIFIED_NAME = "Unclassified"
@@ -33,13 +32,6 @@ def nodata_code(classes: int) -> int:
 def preview_path(path: str | Path) -> Path:
     """Named after the whole file name, so that it cannot replace a picture that was the map's source."""
     return Path(f"{path}.png")
-
-
-def map_file(path: str | Path, inputs: Collection[str | Path], overwrite: bool) -> Path:
-    """`output_file` for a map and its preview, which is ours if it lies beside a map of ours."""
-    path = output_file(path, geotiff_type("class map"), inputs, overwrite)
-    output_file(preview_path(path), PNG, inputs, overwrite or path.exists())
-    return path
 
 
 def read_tag(dataset: Any, name: str) -> str | None:
@@ -98,7 +90,7 @@ def write_class_map(
     step = -(-max(grid.width, grid.height) // PREVIEW_SIDE)
     preview = np.full((-(-grid.height // step), -(-grid.width // step)), missing, np.min_scalar_type(missing))
     with (
-        create_geotiff(path, "class map", grid, count=1, dtype=dtype.name, nodata=nodata) as dataset,
+        create_cog(path, "class map", grid, dtype=dtype.name, nodata=nodata) as dataset,
         progress(activity, grid.width * grid.height, "pixels") as advance,
     ):
         dataset.write_colormap(1, {code: (*color, 255) for code, color in zip(stored, colors, strict=True)})
@@ -133,7 +125,8 @@ def write_class_map(
         for row in classes
         if row in largest and row["pixels"]
     ]
-    write_preview(preview_path(path), paint(preview, colors), legend)
+    pixel = grid.pixel_metres
+    write_preview(preview_path(path), paint(preview, colors), legend, pixel and pixel[1] * step)
     return {
         "map": str(path),
         "preview": str(preview_path(path)),

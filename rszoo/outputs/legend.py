@@ -2,6 +2,7 @@
 
 import colorsys
 import importlib.util
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -53,8 +54,19 @@ def paint(codes: np.ndarray, colors: Sequence[Color]) -> np.ndarray:
     return np.array([*colors, (255, 255, 255)], np.uint8).take(codes, axis=0, mode="clip")
 
 
-def write_preview(path: Path, picture: np.ndarray, legend: Sequence[tuple[Color, str]]) -> None:
-    """Pillow draws it, because importing matplotlib takes as long as classifying ten million pixels."""
+def scale_length(width: float) -> float:
+    """The longest round distance that is at most a third of `width`."""
+    power = 10 ** math.floor(math.log10(width / 3))
+    return max(power * step for step in (1, 2, 5) if step == 1 or power * step <= width / 3)
+
+
+def write_preview(
+    path: Path, picture: np.ndarray, legend: Sequence[tuple[Color, str]], metres: float | None = None
+) -> None:
+    """`metres` is the width of a pixel of `picture`, for a scale bar.
+
+    Pillow draws it, because importing matplotlib takes as long as classifying ten million pixels.
+    """
     image = Image.fromarray(picture)
     zoom = max(PREVIEW_SIDE // max(image.size), 1)
     image = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
@@ -65,13 +77,21 @@ def write_preview(path: Path, picture: np.ndarray, legend: Sequence[tuple[Color,
     margin, line = 12, 24
     left = image.width + 2 * margin
     width = left + line + int(max((font.getlength(text) for _, text in legend), default=0)) + margin
-    page = Image.new("RGB", (width, max(image.height, line * len(legend)) + 2 * margin), "white")
+    page = Image.new(
+        "RGB", (width, max(image.height + line * bool(metres), line * len(legend)) + 2 * margin), "white"
+    )
     page.paste(image, (margin, margin))
     draw = ImageDraw.Draw(page)
     for index, (color, text) in enumerate(legend):
         top = margin + index * line
         draw.rectangle((left, top, left + 16, top + 16), fill=color, outline="#555555")
         draw.text((left + line, top), text, fill="black", font=font)
+    if metres:
+        length, top = scale_length(image.width / zoom * metres), margin + image.height + 14
+        right = margin + round(length / metres * zoom)
+        draw.rectangle((margin, top, max(right - 1, margin), top + 4), fill="black")
+        text = f"{length / 1000:g} km" if length >= 1000 else f"{length:g} m"
+        draw.text((right + 6, top + 2), text, fill="black", font=font, anchor="lm")
     with atomic(path) as partial:
         (origin := PngInfo()).add_text("Software", WRITER)
         page.save(partial, format="png", pnginfo=origin)

@@ -42,7 +42,7 @@ def write_polygons(class_map: Path, path: Path) -> None:
             for geometry, code in shapes(rasterio.band(dataset, 1))
             if code != dataset.nodata
         ]
-    geometries, codes = zip(*patches, strict=True)
+    geometries, codes = [geometry for geometry, _ in patches], [code for _, code in patches]
     fields = [np.array(codes, np.int32), np.array([names.get(code, "") for code in codes], object)]
     with atomic(path) as partial, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")

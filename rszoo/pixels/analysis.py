@@ -9,7 +9,7 @@ import numpy as np
 
 from rszoo.errors import RszooError
 from rszoo.imagery.bands import is_reflective
-from rszoo.imagery.opening import open_raster
+from rszoo.imagery.sources import ImagerySource
 from rszoo.metrics.confusion import defined
 from rszoo.outputs.run_folders import PAGE
 from rszoo.pixels.gaussians import fit_gaussians, jeffries_matusita, transformed_divergence
@@ -37,8 +37,9 @@ def analyze(
 
     The report and the plot of signatures go to `out`, by default a new folder under ``runs``.
     """
-    samples = sample_stack(stack, labels, field, layer, bands, max_pixels, nodata=nodata)
-    covariance = band_covariance(stack, samples.band_names, samples.nodata)
+    source = ImagerySource(stack)
+    samples = sample_stack(source, labels, field, layer, bands, max_pixels, nodata=nodata)
+    covariance = band_covariance(source, samples.band_names, samples.nodata)
     classes = samples.counts()
     for label, row in enumerate(classes):
         own = samples.features[samples.labels == label]
@@ -55,7 +56,7 @@ def analyze(
         "separability": separability(samples),
     }
     with claimed_for(out, "analyze", covariance.tolist(), samples, overwrite=overwrite) as folder:
-        report["report"], title = str(folder / PAGE), f"Bands and classes of {Path(stack).name}"
+        report["report"], title = str(folder / PAGE), f"Bands and classes of {source.short_name}"
         write_analysis(folder, title, report, samples.band_units or [], spectral_bands(samples), samples.unit)
     return report
 
@@ -65,10 +66,10 @@ def spectral_bands(samples: Samples) -> list[str]:
     return list(filter(is_reflective, samples.band_names))
 
 
-def band_covariance(stack: str | Path, names: Sequence[str], nodata: float | None = None) -> np.ndarray:
+def band_covariance(source: ImagerySource, names: Sequence[str], nodata: float | None = None) -> np.ndarray:
     """The sample covariance of every pixel that has data, in one pass."""
     count, sums, products, origin = 0, np.zeros(len(names)), np.zeros((len(names), len(names))), None
-    with open_raster(stack, nodata=nodata) as whole:
+    with source.open(nodata=nodata) as whole:
         raster = whole.with_bands(names)
         for window in raster.windows():
             pixels = raster.read(window).floats().reshape(len(names), -1)
@@ -82,7 +83,7 @@ def band_covariance(stack: str | Path, names: Sequence[str], nodata: float | Non
                     products + pixels @ pixels.T,
                 )
     if count < 2:
-        raise RszooError(f"{stack} has fewer than two pixels with data.")
+        raise RszooError(f"{source.name} has fewer than two pixels with data.")
     return (products - np.outer(sums, sums) / count) / (count - 1)
 
 

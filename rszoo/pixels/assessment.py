@@ -40,6 +40,7 @@ def assess(
     `stratified` says that the labels are a random sample within each map class, and adds area estimates.
     """
     with open_raster(class_map) as raster:
+        class_map = raster.name
         dataset, grid = raster.dataset, raster.grid
         if dataset.count != 1:
             raise RszooError(f"{class_map} has {dataset.count} bands, but a class map has one.")
@@ -47,6 +48,7 @@ def assess(
         tags = (footprints.TAG, OUTLINES_TAG)
         trained_on, outlines = (None if include_training else read_tag(dataset, tag) for tag in tags)
         source = open_labels(labels, grid, field, layer)
+        labels = source.path
         tallies, seen_groups = _cross_tabulate(
             raster, source, footprints.cells_on(trained_on, grid), outlines
         )
@@ -130,7 +132,7 @@ def _cross_tabulate(
     placed = reprojected(placed, "EPSG:4326", grid.crs) if len(placed) else placed
     scenes = shapely.STRtree(shapely.polygons(placed[~np.isnan(placed).any((1, 2))]))
     for patch in source:
-        mapped = _codes(raster.read(patch.window).floats().ravel()[patch.where], raster.dataset.name)
+        mapped = _codes(raster.read(patch.window).floats().ravel()[patch.where], raster.name)
         # One integer for the three sorts far faster than rows of them.
         columns = [np.unique(column, return_inverse=True) for column in (patch.groups, patch.codes, mapped)]
         shape = [len(values) for values, _ in columns]

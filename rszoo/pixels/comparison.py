@@ -13,7 +13,7 @@ import numpy as np
 from rszoo.errors import RszooError
 from rszoo.imagery.bands import band_key, find_bands
 from rszoo.imagery.grid import Grid
-from rszoo.imagery.opening import open_raster
+from rszoo.imagery.sources import ImagerySource
 from rszoo.metrics import significance
 from rszoo.metrics.confusion import grouped_score
 from rszoo.outputs.run_folders import PAGE
@@ -76,23 +76,24 @@ def compare(
     ``dem``, and C also ``ndvi``. The report goes to `out`, by default a new folder under ``runs``.
     Accuracies are those of `repeats` splits together. The maps and curves are those of the first.
     """
-    samples = sample_stack(stack, labels, field, layer, None, max_pixels, seed, nodata)
+    source = ImagerySource(stack)
+    samples = sample_stack(source, labels, field, layer, None, max_pixels, seed, nodata)
     if repeats < 1:
         raise RszooError(f"--repeats must be 1 or more, not {repeats}.")
     splits = [split(samples, test_ratio, seed + number) for number in range(repeats)]
     if not len(splits[0][1].labels):
         raise RszooError(f"A comparison needs test data: more {samples.unit}, and a --test-ratio above 0.")
     spectral = tuple(spectral_bands(samples) or samples.band_names)
-    cases = _cases(stack, samples, samples.with_bands(bands).band_names if bands else None, spectral)
+    cases = _cases(source, samples, samples.with_bands(bands).band_names if bands else None, spectral)
     with claimed_for(out, "compare", [cases, seed, repeats], *splits[0], overwrite=overwrite) as folder:
-        report, maps, grid = _experiments(stack, splits, spectral, cases, seed)
-        report["report"], title = str(folder / PAGE), f"Methods compared on {Path(stack).name}"
+        report, maps, grid = _experiments(source, splits, spectral, cases, seed)
+        report["report"], title = str(folder / PAGE), f"Methods compared on {source.short_name}"
         write_comparison(folder, title, report, maps, samples.class_names, grid, paper_pixels=PAPER_PIXELS)
     return report
 
 
 def _experiments(
-    stack: str | Path,
+    source: ImagerySource,
     splits: list[_Split],
     spectral: tuple,
     cases: dict[str, tuple],
@@ -108,7 +109,7 @@ def _experiments(
     plain_paper = _Trial("bpn", "paper-converged", cases[last])
     trials = list(dict.fromkeys([*methods.values(), *by_case.values(), plain_paper]))
     (training, testing), (fitted, scores) = splits[0], _fit_all(trials, splits, seed)
-    with open_raster(stack, nodata=training.nodata) as raster:
+    with source.open(nodata=training.nodata) as raster:
         grid, overview = raster.grid, raster.read(shape=raster.grid.preview_shape(_MAP_SIDE)).floats()
     blocks = {trial: overview[find_bands(trial.bands, training.band_names)] for trial in trials}
     shown = methods | {f"bpn-edbd, case {case}": by_case[case, "default"] for case in cases}
@@ -146,10 +147,10 @@ def _experiments(
 
 
 def _cases(
-    stack: str | Path, samples: Samples, first: Sequence[str] | None, spectral: Sequence[str]
+    source: ImagerySource, samples: Samples, first: Sequence[str] | None, spectral: Sequence[str]
 ) -> dict[str, tuple[str, ...]]:
     if not first and len(spectral) > 3:
-        ranked = rank_triples(band_covariance(stack, spectral, samples.nodata), spectral, spectral)
+        ranked = rank_triples(band_covariance(source, spectral, samples.nodata), spectral, spectral)
         first = ranked[0]["bands"] if ranked else None
     bands = tuple(first or spectral)
     cases, present = {"A": bands}, {band_key(name): name for name in samples.band_names}

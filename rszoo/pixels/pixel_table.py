@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rszoo.errors import RszooError, first_few, unknown
+from rszoo.imagery.addresses import as_address, is_imagery
 from rszoo.imagery.fill import stray_mark, stray_mark_error
 from rszoo.imagery.image import Imagery
 from rszoo.labels.names import MAX_CLASSES, as_name, distinct, in_order, positions
@@ -26,7 +27,7 @@ def read_pixel_table(
     nodata: float | None = None,
 ) -> Samples:
     """The class is in the column named `field`, or else "class" or "label", or else in the last."""
-    if Path(path).suffix.lower() in (".tif", ".tiff", ".vrt", ".img", ".jp2"):
+    if is_imagery(as_address(path)) or Path(path).is_dir():
         raise RszooError(f"{path} is a raster, so it needs --labels.")
     table = read_table(path)
     header, named = table.rows[0], table.column(*([field] if field else _CLASS_COLUMNS))

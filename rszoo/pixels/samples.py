@@ -13,7 +13,7 @@ from rszoo.cache import digest
 from rszoo.errors import RszooError, first_few
 from rszoo.imagery.bands import find_bands
 from rszoo.imagery.grid import Grid
-from rszoo.imagery.opening import open_raster
+from rszoo.imagery.sources import ImagerySource
 from rszoo.labels.names import distinct, positions
 from rszoo.outputs.run_folders import claimed
 from rszoo.progress import note
@@ -78,7 +78,7 @@ def claimed_for(
 
 
 def sample_stack(
-    stack: str | Path,
+    source: ImagerySource,
     labels: str | Path,
     field: str | None = None,
     layer: str | None = None,
@@ -93,12 +93,12 @@ def sample_stack(
     if max_pixels < 1 or seed < 0:
         raise RszooError("--max-pixels must be 1 or more, and --seed 0 or more.")
     random, found = np.random.default_rng(seed), 0
-    with open_raster(stack) as whole:
+    with source.open() as whole:
         raster = whole.with_bands(bands or whole.band_names).with_nodata(nodata)
         grid, names, units = raster.grid, raster.band_names, raster.units
-        source = open_labels(labels, grid, field, layer)
+        labelled = open_labels(labels, grid, field, layer)
         parts: list[list[np.ndarray]] = []
-        for patch in source:
+        for patch in labelled:
             features = raster.read(patch.window).floats().reshape(len(names), -1)[:, patch.where].T
             valid = np.isfinite(features).all(1)
             found += int(valid.sum())
@@ -110,13 +110,15 @@ def sample_stack(
                 parts = [_thinned(parts, max_pixels)]
     _, codes, features, groups, cells = _thinned(parts, max_pixels)
     if not found:
-        raise RszooError(f"Every pixel that {labels} labels is nodata in {stack}: fill, cloud or shadow.")
+        raise RszooError(
+            f"Every pixel that {labelled.path} labels is nodata in {source.name}: fill, cloud or shadow."
+        )
     if len(codes) < found:
         note(f"Using a random {len(codes):,} of {found:,} labelled pixels (see --max-pixels).")
     present, which = np.unique(codes, return_inverse=True)
-    if lost := [name for code, name in source.names.items() if code not in present]:
+    if lost := [name for code, name in labelled.names.items() if code not in present]:
         note(f"Left out, having no pixel with data in the stack: class {first_few(lost)}.")
-    spelled = [source.names[code] for code in present.tolist()]
+    spelled = [labelled.names[code] for code in present.tolist()]
     classes = distinct(spelled)
     return Samples(
         features,
@@ -124,12 +126,12 @@ def sample_stack(
         groups,
         classes,
         names,
-        source.unit,
+        labelled.unit,
         units,
         grid,
         cells,
         raster.nodata,
-        source.codes_of(classes),
+        labelled.codes_of(classes),
     )
 
 

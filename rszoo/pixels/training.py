@@ -10,6 +10,8 @@ import numpy as np
 
 from rszoo.errors import RszooError, first_few
 from rszoo.imagery import footprints
+from rszoo.imagery.addresses import as_address, as_path
+from rszoo.imagery.sources import ImagerySource
 from rszoo.labels.names import positions
 from rszoo.labels.splits import split_groups
 from rszoo.metrics.confusion import Confusion, grouped_score
@@ -57,10 +59,12 @@ def train(
         raise RszooError(f"The {name} is not a setting. Give it with --{name}.")
     classifier = create_classifier(method, preset, **settings)
 
+    imagery = None if labels is None else ImagerySource(source)
+
     def read(path: str | Path) -> Samples:
-        if labels is None:
+        if imagery is None:
             return read_pixel_table(path, field, features, groups, nodata)
-        return sample_stack(source, path, field, layer, bands, max_pixels, seed, nodata)
+        return sample_stack(imagery, path, field, layer, bands, max_pixels, seed, nodata)
 
     training = read(labels or source)
     if bands and labels is None:
@@ -89,7 +93,9 @@ def train(
             "held_apart": "the test labels" if test else training.unit,
             "tested_on": describe(testing) if confusion else None,
         }
-        write_accuracy(folder, f"{method} on {Path(source).name}", report, confusion, classifier.history_)
+        write_accuracy(
+            folder, f"{method} on {as_path(as_address(source)).name}", report, confusion, classifier.history_
+        )
     return report
 
 

@@ -16,6 +16,9 @@ from rszoo.weights.description import Description, Preprocessing
 _STATISTICS_SAMPLE = 2000  # images; their mean and deviation are as good as those of millions
 
 
+_MAP_STEP = 0.25  # of a chip's side
+
+
 def trained_description(
     before: Description, recipe: Recipe, size: int, survey: Survey, train: np.ndarray
 ) -> Description:
@@ -32,6 +35,8 @@ def trained_description(
         pack_outlines(
             np.concatenate([unpack_outlines(before.footprints), survey.grouping.footprints[train]])
         ),
+        map_step=_MAP_STEP if survey.scenes.label_unit else None,
+        class_codes=tuple(codes) if (codes := survey.scenes.class_codes) else None,
     )
 
 

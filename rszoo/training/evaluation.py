@@ -16,6 +16,9 @@ from rszoo.data.survey import Survey, survey_scenes
 from rszoo.engine import Engine
 from rszoo.errors import unknown
 from rszoo.hardware import describe_device
+from rszoo.imagery.addresses import public
+from rszoo.imagery.bands import COLOURS
+from rszoo.inference.maps.tiling import natural_tile
 from rszoo.models.factory import create_model, resolve, scene_classes, short_name
 from rszoo.outputs.run_folders import refuse_another_report
 from rszoo.outputs.targets import output_folder
@@ -32,7 +35,10 @@ def evaluate(
     data: str | Path,
     out: str | Path | None = None,
     *,
+    labels: str | Path | None = None,
     field: str | None = None,
+    layer: str | None = None,
+    tile: int | None = None,
     groups: str | None = None,
     part: str | None = None,
     tta: str = "none",
@@ -47,7 +53,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a trained model. Images that it was trained on, and their copies, are left out and counted.
 
-    `field` and `groups` are those of `train`, and the options from `bands` to `device` those of `Classifier`.
+    The options from `labels` to `groups` are those of `train`, but that a raster's chips have the ground size
+    of the model's scenes by default. Those from `bands` to `device` are those of `Classifier`.
 
     Args:
         out: A folder for `report.html` and `report.json`.
@@ -68,9 +75,10 @@ def evaluate(
     description = describe(network)
     class_names = scene_classes(network, model)
     converter = Converter(description.preprocessing, bands, scale, offset, any_range)
+    side = (lambda grid: max(natural_tile(grid, description, public(str(data))))) if tile is None else tile
     engine, scenes = (
         Engine.start(device, precision),
-        open_scenes(data, field=field, groups=groups, nodata=nodata),
+        open_scenes(data, labels=labels, field=field, layer=layer, tile=side, groups=groups, nodata=nodata),
     )
     indices, part = _choose(scenes, part)
     scenes.labels_among(class_names, indices)
@@ -118,7 +126,8 @@ def _choose(scenes: SceneSet, part: str | None) -> tuple[np.ndarray, str]:
 def _unseen(survey: Survey, indices: np.ndarray, converter: Converter, description: Description) -> Split:
     """A training image may come back with more bands, so what the model will see is looked up too."""
     scenes, split = survey.scenes, Split(indices[:0], indices).unseen_by(description, survey)
-    if description.trained_on and (converter.bands or converter.preprocessing.band_names):
+    by_name = converter.preprocessing.band_names not in (None, COLOURS) or survey.facts["bands"].max() > 3
+    if description.trained_on and (converter.bands or by_name) and not scenes.label_unit:
         rest, seen = split.test.tolist(), np.zeros(len(scenes), bool)
         found = threaded(
             lambda i: fingerprint(converter.at_full_size(scenes.imagery(i), scenes.names[i])), rest

@@ -21,6 +21,7 @@ from rszoo.progress import note
 from rszoo.training.descent.checkpoint import CHECKPOINTS, drop_checkpoints
 from rszoo.training.plan import TrainingPlan, default_recipe
 from rszoo.training.recipes import get_recipe
+from rszoo.training.resolution import coarsest_pixels
 from rszoo.training.scoring import report_scenes
 from rszoo.training.trainer import Trainer
 from rszoo.weights.folder import CONFIG, set_scene_size
@@ -34,7 +35,10 @@ def train(
     recipe: str | None = None,
     train_ratio: float | None = None,
     val_ratio: float = 0.0,
+    labels: str | Path | None = None,
     field: str | None = None,
+    layer: str | None = None,
+    tile: int | None = None,
     groups: str | None = None,
     block: float | None = None,
     nodata: float | None = None,
@@ -54,7 +58,10 @@ def train(
         recipe: By default ``finetune``; ``scratch`` for a model with no weights, ``probe`` for a forest.
         train_ratio: The training share of a random split. By default the data set's own split, or else 0.8.
         val_ratio: The share of the training part that is held out, for the learning curves.
-        field: The column that holds the class, where several could.
+        labels: Polygons, points or a label raster, if `data` is a raster or a product.
+        field: The field or column that holds the class, where several could.
+        layer: That of `labels`, if they have several.
+        tile: The side of a raster's chips, in pixels. By default about the width of a labelled patch.
         groups: The column of a label table whose groups stay on one side of a split. By default ``group``.
         block: The side in metres of squares that stay on one side.
         nodata: A mark of missing data that the files do not declare; NaN for none.
@@ -76,7 +83,9 @@ def train(
     engine = Engine.start(device, precision)
     if pixel_size is not None and not 0 < pixel_size < float("inf"):
         raise RszooError(f"The pixel size must be a number of metres above 0, not {pixel_size:g}.")
-    scenes = open_scenes(data, field=field, groups=groups, block=block, nodata=nodata)
+    scenes = open_scenes(
+        data, labels=labels, field=field, layer=layer, tile=tile, groups=groups, block=block, nodata=nodata
+    )
     scenes = replace(scenes, pixel_size=pixel_size or scenes.pixel_size)
     ratio, survey = choose_ratio(scenes, train_ratio), survey_scenes(scenes).readable_or_refused()
     split, plan = (
@@ -109,6 +118,9 @@ def train(
         )
         trained = trainer.fit(split, seed, folder / CHECKPOINTS / (digest(identity) if replaces else ""))
         probabilities, used_precision = trainer.test(trained)
+        if trained.description.scene_metres:
+            limit = coarsest_pixels(trained.model, trained.description, scenes, trained.split.test, engine)
+            trained = replace(trained, description=replace(trained.description, coarsest=limit))
         facts = trainer.facts(trained, ratio, seed, used_precision)
 
         def write() -> dict[str, Any]:

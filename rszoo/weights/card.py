@@ -9,6 +9,12 @@ PLACEHOLDER = "rszoo.create_model(FOLDER)"  # `publish` puts the repository here
 _SHARES = {"oa": "Overall accuracy", "oob_error": "Out-of-bag error, which is optimistic"}
 
 
+def _coarsest(description: Description) -> str:
+    if not (description.coarsest and description.scene_metres and description.scene_pixels):
+        return ""
+    return f"up to {description.coarsest * description.scene_metres / description.scene_pixels:.3g} m"
+
+
 def model_card(architecture: str, description: Description, facts: dict[str, Any]) -> str:
     preprocessing, classes = description.preprocessing, description.class_names or ()
     bands = ", ".join(preprocessing.band_names or ()) or f"{preprocessing.bands} bands"
@@ -19,6 +25,8 @@ def model_card(architecture: str, description: Description, facts: dict[str, Any
     rows = {
         "Input": f"{bands}, {preprocessing.dtype}, the whole scene resized to {preprocessing.size} px",
         "Side of a training scene": ", ".join(form.format(side) for form, side in sides.items() if side),
+        "Works on pixels of": _coarsest(description),
+        "Reflectance of white": f"{preprocessing.reflectance or ''}",
         "Classes": ", ".join(classes),
         "Recipe": recipe,
     }

@@ -56,7 +56,7 @@ class Description:
     scene_metres: float | None = dataclasses.field(default=None, repr=False)
     footprints: str = dataclasses.field(default="", repr=False)  # of the training images; see imagery.places
 
-    coarsest: float | None = dataclasses.field(default=None, repr=False)  # pixels it works on, in metres
+    coarsest: float | None = dataclasses.field(default=None, repr=False)  # see training.resolution
     # For a model that names the centre of a tile: the side of a map's cell, as a share of the tile's.
     map_step: float | None = dataclasses.field(default=None, repr=False)
     class_codes: tuple[int, ...] | None = dataclasses.field(default=None, repr=False)  # of a label raster

@@ -1,9 +1,11 @@
 import numpy as np
 import torch
+from torch.nn import functional
 
 from rszoo.data import augment
 from rszoo.data.cache import ImageCache
 from rszoo.data.conversion import Converter
+from rszoo.data.sensors import coarsened
 from rszoo.data.sources import open_scenes
 from rszoo.weights.description import Preprocessing
 
@@ -41,3 +43,11 @@ def test_saturation_keeps_the_grey_and_scales_the_rest():
     )
     red, green, _ = vivid(images, vivid.draw(1, torch.zeros(99), torch.Generator())).flatten(1).T
     assert (green == 100).all() and 105 <= red.min() < 106 and 119 < red.max() <= 120
+
+
+def test_coarser_pixels_are_means_over_the_ground():
+    images = torch.rand(2, 3, 12, 12, generator=torch.Generator().manual_seed(0))
+    same, coarse = coarsened(images, torch.tensor([0, 4]))
+    expected = functional.interpolate(functional.avg_pool2d(images[1:], 3), 12, mode="bilinear")[0]
+    assert torch.equal(same, images[0])
+    torch.testing.assert_close(coarse, expected)

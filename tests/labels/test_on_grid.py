@@ -4,6 +4,7 @@ import shapely
 from affine import Affine
 
 from rszoo import RszooError
+from rszoo.imagery.sources import ImagerySource
 from rszoo.pixels.samples import sample_stack
 from tests.geodata import CRS, LEFT, TOP, square, write_raster, write_vectors
 
@@ -24,7 +25,7 @@ def test_polygons_and_points_in_any_format_and_crs(scene, tmp_path, name, crs, p
         [shapely.Point(np.add(shape.bounds[:2], 15)) for shape in scene.shapes] if points else scene.shapes
     )
     fields = {"id": range(12), "area": np.arange(12) + 0.5, "cover": scene.names}
-    samples = sample_stack(scene.stack, write_vectors(tmp_path / name, shapes, fields, crs))
+    samples = sample_stack(ImagerySource(scene.stack), write_vectors(tmp_path / name, shapes, fields, crs))
     assert_right(samples, scene, 12 if points else 192)
     assert len(set(samples.groups)) == 12
 
@@ -34,8 +35,8 @@ def test_two_candidate_fields_are_listed_and_numbers_are_classes_too(scene, tmp_
         tmp_path / "a.gpkg", scene.shapes, {"code": np.repeat([2.0, 9, 10], 4), "cover": scene.names}
     )
     with pytest.raises(RszooError, match="--field: code, cover"):
-        sample_stack(scene.stack, labels)
-    assert_right(sample_stack(scene.stack, labels, "CODE"), scene, 192, ["2", "9", "10"])
+        sample_stack(ImagerySource(scene.stack), labels)
+    assert_right(sample_stack(ImagerySource(scene.stack), labels, "CODE"), scene, 192, ["2", "9", "10"])
 
 
 def test_spellings_merge_and_pixels_with_two_classes_are_left_out(scene, tmp_path):
@@ -43,7 +44,7 @@ def test_spellings_merge_and_pixels_with_two_classes_are_left_out(scene, tmp_pat
     labels = write_vectors(
         tmp_path / "a.gpkg", shapes, {"c": ["bare soil", "Bare_Soil ", "bare soil", "ice"]}
     )
-    counts = sample_stack(scene.stack, labels).counts()
+    counts = sample_stack(ImagerySource(scene.stack), labels).counts()
     assert [(row["name"], row["pixels"]) for row in counts] == [("bare soil", 24 + 8), ("ice", 8)]
 
 
@@ -54,7 +55,7 @@ def test_a_label_raster_on_another_grid_is_taken_nearest_and_in_blocks(scene, tm
     labels = write_raster(
         tmp_path / "a.tif", codes, nodata=nodata, transform=Affine(120, 0, LEFT, 0, -120, TOP)
     )
-    samples = sample_stack(scene.stack, labels)
+    samples = sample_stack(ImagerySource(scene.stack), labels)
     assert_right(samples, scene, 44 * 48, [str(first + step) for step in (0, 2, 4)])
     rows, columns = np.divmod(samples.cells, 48)
     assert (
@@ -66,7 +67,7 @@ def test_thinning_is_even_and_spares_a_rare_class(tmp_path):
     codes = np.ones((600, 600), np.uint8)
     codes[300:], codes[0, :50] = 2, 3
     raster = write_raster(tmp_path / "a.tif", codes)
-    samples = sample_stack(raster, raster, max_pixels=2000)
+    samples = sample_stack(ImagerySource(raster), raster, max_pixels=2000)
     assert np.bincount(samples.labels) == pytest.approx([1000, 1000, 50], rel=0.08)
     assert (samples.features[:, 0] == samples.labels + 1).all()
 
@@ -92,4 +93,4 @@ def test_labels_that_cannot_be_used_say_why(scene, tmp_path):
     ]
     for message, labels in mistakes:
         with pytest.raises(RszooError, match=message):
-            sample_stack(scene.stack, labels)
+            sample_stack(ImagerySource(scene.stack), labels)

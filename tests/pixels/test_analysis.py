@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rszoo import pixels
+from rszoo.imagery.sources import ImagerySource
 from rszoo.pixels import gaussians
 from rszoo.pixels.analysis import band_covariance, rank_triples
 from tests.geodata import write_raster, write_vectors
@@ -10,7 +11,7 @@ from tests.geodata import write_raster, write_vectors
 def test_the_optimum_index_factor(tmp_path):
     values = np.array([[1, 2, 3, 4, 9], [2, 1, 4, 3, np.nan], [4, 1, 2, 2, 9], [7] * 5], "f4")[:, None] + 1e6
     names = list("abcd")
-    covariance = band_covariance(write_raster(tmp_path / "a.tif", values, names), names)
+    covariance = band_covariance(ImagerySource(write_raster(tmp_path / "a.tif", values, names)), names)
     assert rank_triples(covariance, names, names) == [{"bands": list("abc"), "oif": pytest.approx(3.159210)}]
 
 

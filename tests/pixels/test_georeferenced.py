@@ -85,7 +85,7 @@ def test_loose_bands_are_all_stacked_on_the_finest_grid(tmp_path):
         values, place = np.ones((120 // metres,) * 2, "uint16"), Affine(metres, 0, LEFT, 0, -metres, TOP)
         write_raster(tmp_path / f"bands/T33UUP_{band}_{metres}m.tif", values, transform=place)
     result = pixels.stack(tmp_path / "bands", tmp_path / "stack.tif")
-    assert ([band["name"] for band in result["bands"]], result["width"]) == (["b1", "b8", "b8a"], 12)
+    assert ([band["name"] for band in result["bands"]], result["width"]) == (["coastal", "nir", "nir08"], 12)
 
 
 def test_a_scene_across_180_degrees_is_not_drawn_around_the_world(tmp_path):

@@ -1,7 +1,9 @@
 """The layouts that a set of scenes is read from, one to a file, and the function that opens any."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from rszoo.data.scenes import SceneSet
 from rszoo.data.sources.catalogue import CATALOGUE, Entry, open_entry
@@ -11,17 +13,21 @@ from rszoo.data.sources.hub import holds_parquet_images, open_parquet_folder
 from rszoo.data.sources.table import metadata_tables, open_label_tables
 from rszoo.errors import RszooError
 from rszoo.hub import is_repository_name
+from rszoo.imagery.addresses import as_address, is_imagery, public
 
 
 def open_scenes(
     data: str | Path,
     *,
+    labels: str | Path | None = None,
     field: str | None = None,
+    layer: str | None = None,
+    tile: int | Callable[[Any], int] | None = None,
     groups: str | None = None,
     block: float | None = None,
     nodata: float | None = None,
 ) -> SceneSet:
-    """Open a folder, a zip, a table of paths and labels, a catalogue name, or a Hub data set.
+    """Open a folder, a zip, a table of paths and labels, a catalogue name, a Hub data set, or a raster.
 
     A path that exists wins over a name. The options are those of `rszoo.train`.
 
@@ -30,6 +36,16 @@ def open_scenes(
     """
     if block is not None and not 0 < block < float("inf"):
         raise RszooError(f"--block must be a number of metres above 0, not {block:g}.")
+    if labels is not None:
+        from rszoo.data.sources.raster import open_labelled_raster  # GDAL is slow to load
+
+        if groups:
+            raise RszooError("--groups is for a label table. A raster's chips are grouped by their polygons.")
+        return replace(open_labelled_raster(data, labels, field, layer, tile, nodata), block=block)
+    if is_imagery(address := as_address(data)):
+        raise RszooError(f"{public(address)} is a raster, so it needs --labels.")
+    if layer or isinstance(tile, int):
+        raise RszooError("--layer and --tile are for a raster with --labels.")
     scenes = _open(data, field, groups)
     if groups and scenes.groups is None:
         raise RszooError(f"--groups names a column of a label table with a header, and {data} is not one.")

@@ -1,1 +1,1 @@
-"""Landsat products and loose band files, and stacking them."""
+"""Landsat and Sentinel-2 products, STAC items and loose band files, and stacking them."""

@@ -2,11 +2,13 @@
 
 import shutil
 import tarfile
+import weakref
 import zlib
 from pathlib import Path, PureWindowsPath
 
 from rszoo.errors import RszooError
 from rszoo.imagery.products.mtl import ENDINGS
+from rszoo.outputs.files import partial_path
 
 MAX_BYTES = 8 << 30  # a whole Landsat product is under 2 GB
 MAX_MEMBERS = 1000
@@ -16,7 +18,22 @@ def is_archive(path: Path) -> bool:
     return path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
 
 
-def unpack(archive: Path, folder: Path) -> None:
+class Unpacked:
+    """An archive's files in a hidden `folder`, which lasts as long as this object."""
+
+    def __init__(self, archive: Path, beside: Path) -> None:
+        scratch = partial_path(beside / "unpacked")  # the system's temporary folder may be held in memory
+        self.remove = weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        self.folder = scratch / archive.name
+        try:
+            self.folder.mkdir(parents=True)
+            _unpack(archive, self.folder)
+        except BaseException:
+            self.remove()
+            raise
+
+
+def _unpack(archive: Path, folder: Path) -> None:
     """Copy the archive's TIFF and MTL files into `folder`, in one pass, without their own folders."""
     size = 0
     try:

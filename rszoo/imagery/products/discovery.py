@@ -1,196 +1,132 @@
-"""Finding the bands of a Landsat product, or of loose files, with their names and radiometry."""
+"""Telling what the inputs are: whole products, band files or rasters, of one scene or of several."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from rszoo.errors import RszooError, first_few, unknown
+from rszoo.errors import RszooError, first_few
+from rszoo.imagery.addresses import Address, as_path
 from rszoo.imagery.opening import open_raster
-from rszoo.imagery.products import quality, radiometry
-from rszoo.imagery.products.mtl import ENDINGS, Mtl, read_mtl
-from rszoo.imagery.products.quality import Quality
-from rszoo.imagery.products.radiometry import BAND_NUMBERS, COMMON_BANDS, Radiometry
-from rszoo.progress import note
-
-# Landsat 7 has a gap mask for each band, *_GM_B4.TIF, and its low-gain thermal band is *_B6_VCID_1.TIF.
-_BAND_NUMBER = re.compile(r"(?:^|(?<!_GM)[\W_])b(?:and)?_?0?(\d{1,2})(a)?(?:_VCID_1|_\d\dm)?$", re.IGNORECASE)
-_SATELLITE = re.compile(r"(?:^L[COTE]0?|landsat[\W_]?)([45789])(?!\d\D|\d$)", re.IGNORECASE)
+from rszoo.imagery.products import landsat, sentinel2
+from rszoo.imagery.products.archives import is_archive
+from rszoo.imagery.products.loose import band_token, loose_product
+from rszoo.imagery.products.product import Product
+from rszoo.imagery.products.radiometry import Radiometry
+from rszoo.imagery.products.stac import read_item
 
 
 @dataclasses.dataclass(frozen=True)
-class Band:
-    name: str
-    path: Path
-    radiometry: Radiometry
-    index: int = 1
+class Hints:
+    """What the user says of files that do not describe themselves."""
+
+    names: Sequence[str] | None = None
+    satellite: int | None = None
+    scale: float | None = None
+    offset: float | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class Product:
-    bands: list[Band]  # every band on offer; its file may be missing
-    usual: list[str]  # the names of those that are stacked by default
-    quality: Quality | None = None
+def is_product(address: Address) -> bool:
+    """Whether it stands for a whole scene, and is no raster itself."""
+    path = as_path(address)
+    if isinstance(address, Path) and (address.is_dir() or is_archive(address) or landsat.is_mtl(address)):
+        return not (address / "hdr.adf").exists()  # an Esri grid is a folder too
+    is_item = path.suffix.lower() in (".json", ".geojson") or (
+        isinstance(address, str) and path.parent.name == "items"
+    )
+    return is_item or path.suffix.lower() in (".zip", ".safe") or path.name in sentinel2.METADATA
 
 
-def find_product(inputs: Sequence[Path], names: Sequence[str] | None, satellite: int | None) -> Product:
-    """`inputs` are one folder, one MTL file, or rasters. An MTL beside rasters calibrates them."""
-    if len(inputs) == 1 and _is_mtl(inputs[0]):
-        return _landsat(inputs[0])
-    if len(inputs) == 1 and inputs[0].is_dir():
-        files = _visible(inputs[0], "*")
-        mtls = [path for path in files if _is_mtl(path)] or list(filter(_is_mtl, _visible(inputs[0], "*/*")))
-        mtls = _one_each(mtls)
-        if len(mtls) > 1:
-            raise RszooError(f"{inputs[0]} holds several products. Name one of: {first_few(mtls)}.")
-        if mtls:
-            return _landsat(mtls[0])
-        rasters = [path for path in files if path.suffix.lower() in (".tif", ".tiff", ".jp2")]
-        numbered = sorted((number, path) for path in rasters if (number := _band_number(path)))
-        if not numbered:
-            raise RszooError(f"{inputs[0]} has no *_MTL.txt and no files like *_B4.tif. Name the band files.")
-        inputs = [path for _, path in numbered]
-    if others := [path for path in inputs if path.is_dir() or _is_mtl(path)]:
-        raise RszooError(f"{others[0]} is a whole product, so it must be the only input.")
-    if not names and (product := _part_of_landsat(inputs)):
-        return product
-    return _loose(inputs, names, satellite)
+def find_products(inputs: Sequence[Address], hints: Hints) -> list[Product]:
+    """One for each scene. Archives of Landsat must be unpacked first."""
+    whole = list(filter(is_product, inputs))
+    if whole and len(whole) < len(inputs):
+        raise RszooError(f"{whole[0]} is a whole product, so it cannot be stacked with single files.")
+    if whole:
+        return [product for each in whole for product in _whole(each, hints)]
+    return [_files(files, hints) for files in _scenes(inputs, hints)]
 
 
-def _is_mtl(path: Path) -> bool:
-    return path.name.lower().endswith(ENDINGS)
-
-
-def _prefix(mtl: Path) -> str:
-    return mtl.stem[: -len("_MTL")]
-
-
-def _one_each(mtls: list[Path]) -> list[Path]:
-    """One for each product: the text file, if it has one."""
-    ranked = sorted(mtls, key=lambda path: path.suffix.lower() == ".txt")
-    return sorted({(path.parent, _prefix(path)): path for path in ranked}.values())
-
-
-def _visible(folder: Path, pattern: str) -> list[Path]:
-    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
-
-
-def _band_number(path: Path) -> int | None:
-    match = _BAND_NUMBER.search(path.stem)
-    return int(match[1]) if match else None
-
-
-def _landsat(path: Path) -> Product:
-    mtl = read_mtl(path)
-    satellite = radiometry.satellite_of(mtl)
-    present = {file.name.lower(): file for file in path.parent.iterdir()}
-
-    def locate(name: str) -> Path:
-        name = Path(name).name
-        if len(name.encode(errors="replace")) > 255:  # no file system holds it
-            raise RszooError(f"{path.name} is damaged: it names a file {name[:40]}…, which is too long.")
-        return present.get(name.lower(), path.parent / name)
-
-    # Collection 1's Level 2 came with the MTL of its Level 1 source, which does not list its files.
-    prefix = _prefix(path)
-    surface = [
-        Band(name, locate(f"{prefix}_sr_band{number}.tif"), radiometry.COLLECTION1_SURFACE)
-        for name, number in BAND_NUMBERS[satellite].items()
-        if name in ("coastal", *COMMON_BANDS)
-    ]
-    if any(band.path.exists() for band in surface):
-        marks = Quality(locate(f"{prefix}_pixel_qa.tif"), quality.COLLECTION1_SURFACE)
-        return Product(surface, list(COMMON_BANDS), marks)
-
-    level2 = (mtl.find("PROCESSING_LEVEL") or "").startswith("L2")
-    calibrate = radiometry.level2_radiometry if level2 else radiometry.level1_radiometry
-    bands = [
-        Band(name, locate(file), calibrate(mtl, name))
-        for name in BAND_NUMBERS[satellite]
-        if (file := _file_name(mtl, satellite, name, level2))
-    ]
-    if file := mtl.find("FILE_NAME_QUALITY_L1_PIXEL"):
-        return Product(bands, list(COMMON_BANDS), Quality(locate(file), quality.COLLECTION2))
-    if file := mtl.find("FILE_NAME_BAND_QUALITY"):
-        layout = quality.COLLECTION1 if mtl.find("COLLECTION_NUMBER") else quality.BEFORE_COLLECTIONS
-        return Product(bands, list(COMMON_BANDS), Quality(locate(file), layout))
-    note(f"{path.name} names no quality band, so clouds are not masked.")
-    return Product(bands, list(COMMON_BANDS))
-
-
-def _file_name(mtl: Mtl, satellite: int, name: str, level2: bool) -> str | None:
-    key, old_key = radiometry.band_keys(satellite, name)
-    if level2:
-        thermal_key = f"FILE_NAME_BAND_ST_B{BAND_NUMBERS[satellite][name]}"
-        return mtl.find(f"FILE_NAME_{key}", thermal_key, group="PRODUCT_CONTENTS")
-    return mtl.find(f"FILE_NAME_{key}", f"{old_key}_FILE_NAME")
-
-
-def _part_of_landsat(files: Sequence[Path]) -> Product | None:
-    for path in _one_each(list(filter(_is_mtl, _visible(files[0].parent, "*")))):
-        if files[0].name.startswith(_prefix(path)):
-            product = _landsat(path)
-            names = {band.path.resolve(): band.name for band in product.bands}
-            known = [names[file.resolve()] for file in files if file.resolve() in names]
-            if others := [file.name for file in files if file.resolve() not in names]:
-                if not known:
-                    continue
-                raise RszooError(
-                    f"{first_few(others)}: not among the bands that {path.name} calibrates. Leave these out, "
-                    "or give --names to stack every file as it is stored."
-                )
-            return dataclasses.replace(product, usual=known)
-    return None
-
-
-def _loose(files: Sequence[Path], names: Sequence[str] | None, satellite: int | None) -> Product:
-    if satellite is not None and satellite not in BAND_NUMBERS:
-        raise unknown("Landsat satellite", str(satellite), map(str, BAND_NUMBERS))
-    bands = [band for file in files for band in _bands_in(file, satellite)]
-    if names:
-        if len(names) != len(bands):
-            raise RszooError(f"--names has {len(names)} names, but the files hold {len(bands)} bands.")
-        bands = [dataclasses.replace(band, name=name) for band, name in zip(bands, names, strict=True)]
+def _whole(address: Address, hints: Hints) -> list[Product]:
+    if isinstance(address, str) and as_path(address).suffix.lower() in (".zip", ".safe", ".xml"):
+        raise RszooError("A whole product is read from this machine. Give its STAC item or its band files.")
+    if isinstance(address, str):
+        product = read_item(address)
+    elif address.is_dir():
+        mtls = [
+            each
+            for pattern in ("*", "*/*")
+            if (each := list(filter(landsat.is_mtl, landsat.visible(address, pattern))))
+        ]
+        found = landsat.one_each(mtls[0]) if mtls else sentinel2.metadata_in(address)
+        if len(found) > 1:
+            raise RszooError(f"{address} holds several products. Name those to use: {first_few(found)}.")
+        return _whole(found[0], hints) if found else find_products(_band_files(address), hints)
+    elif landsat.is_mtl(address):
+        product = landsat.read_landsat(address)
+    elif address.name in sentinel2.METADATA:
+        product = sentinel2.read_safe(address)
     else:
-        sources = (f"{band.name} from {band.path.name}" for band in bands)
-        note(f"No MTL file, so clouds are not masked. Bands (see --names): {first_few(sources, 12)}.")
-    names = [band.name for band in bands]
-    if len(set(names)) < len(names):
-        raise RszooError(f"Two bands have the same name: {first_few(names, 12)}. Give --names.")
-    return Product(bands, names)
+        product = sentinel2.read_zip(address) if address.suffix.lower() == ".zip" else read_item(address)
+    return [_rescaled(product, hints)]
 
 
-def _bands_in(path: Path, satellite: int | None) -> list[Band]:
-    if not satellite and (
-        match := _SATELLITE.search(path.name) or _SATELLITE.search(path.absolute().parent.name)
-    ):
-        satellite = int(match[1])
-    number = _band_number(path)
-    known = {number: name for name, number in BAND_NUMBERS.get(satellite or 0, {}).items()}
-    if mss := re.match(r"LM0?([1-5])", path.name, re.IGNORECASE):  # Landsat 1 to 3 count its bands from 4
-        satellite = int(mss[1])
-        known = dict(enumerate(("green", "red", "nir1", "nir"), 4 if satellite < 4 else 1))
-    if (match := _BAND_NUMBER.search(path.stem)) and match[2] and number:
-        known = {number: f"b{number}a"}
-    with open_raster(path) as raster:
-        dataset, indexes, bands = raster.dataset, raster.bands, []
-        for index in indexes:
-            name = dataset.descriptions[index - 1]
-            if len(indexes) == 1:
-                name = known.get(number, f"b{number}") if number else name or path.stem
-            scale = Radiometry(
-                dataset.units[index - 1] or "", dataset.scales[index - 1], dataset.offsets[index - 1]
-            )
-            if re.search(r"_L2S[PR]_.*_02_.*_SR_B\d$", path.stem) and dataset.dtypes[0] == "uint16":
-                scale = radiometry.COLLECTION2_SURFACE  # the same in every such product
-            elif re.search(r"_L2SP_.*_02_.*_ST_B(6|10)$", path.stem) and dataset.dtypes[0] == "uint16":
-                scale = radiometry.COLLECTION2_TEMPERATURE
-            elif (
-                satellite
-                and number in known
-                and scale == Radiometry()
-                and dataset.dtypes[0].startswith("uint")
-            ):
-                scale = Radiometry(fill=0)
-            bands.append(Band(name or f"band_{index}", path, scale, index))
-    return bands
+def _band_files(folder: Path) -> list[Path]:
+    files = landsat.visible(folder, "*") + landsat.visible(folder, "R[126]0m/*")
+    rasters = [path for path in files if path.suffix.lower() in (".tif", ".tiff", ".jp2")]
+    numbered = sorted((token[1:], path) for path in rasters if (token := band_token(path)))
+    if not numbered:
+        raise RszooError(
+            f"{folder} has no *_MTL.txt, no MTD_MSIL*.xml and no files like *_B4.tif. Name the band files."
+        )
+    return [path for _, path in numbered] + [path for path in rasters if sentinel2.band_id(path) == "SCL"]
+
+
+def _scenes(files: Sequence[Address], hints: Hints) -> list[list[Address]]:
+    """Band files are of several scenes if their numbers repeat. So are rasters that have the same bands."""
+    numbers = [token[1:] for token in map(band_token, files) if token]
+    if len(set(numbers)) < len(numbers) and not hints.names:
+
+        def scene(file: Address) -> tuple[str, str]:
+            path = as_path(file)
+            folder = path.parent.parent if re.fullmatch(r"R\d0m", path.parent.name) else path.parent
+            return str(folder), (band_token(file) or re.split("_?SCL", path.stem))[0]
+
+        return [list(own) for _, own in itertools.groupby(sorted(files, key=scene), scene)]
+    if len(files) > 1 and not numbers:
+        names = []
+        for file in files:
+            with open_raster(file) as raster:
+                names.append(raster.band_names)
+        if (
+            len(names[0]) > 1
+            and names.count(names[0]) == len(names)
+            and len(hints.names or names[0]) == len(names[0])
+        ):
+            return [[file] for file in files]
+    return [list(files)]
+
+
+def _files(files: Sequence[Address], hints: Hints) -> Product:
+    local = [file for file in files if isinstance(file, Path)]
+    if not hints.names and len(local) == len(files) and (product := landsat.part_of_landsat(local)):
+        return _rescaled(product, hints)
+    told = hints.names or hints.satellite or hints.scale is not None
+    if not told and (product := sentinel2.loose_sentinel2(files, hints.offset)):
+        return product
+    files = [file for file in files if sentinel2.band_id(file) != "SCL" or hints.names] or files
+    return _rescaled(loose_product(files, hints.names, hints.satellite), hints)
+
+
+def _rescaled(product: Product, hints: Hints) -> Product:
+    if hints.scale is None and hints.offset is None:
+        return product
+    if any(band.radiometry.unit for band in product.bands):
+        raise RszooError("These bands have their own calibration. Leave out --scale and --offset.")
+    scale, offset = 1.0 if hints.scale is None else hints.scale, hints.offset or 0.0
+    bands = [
+        dataclasses.replace(band, radiometry=Radiometry("scaled", scale, offset, band.radiometry.fill))
+        for band in product.bands
+    ]
+    return dataclasses.replace(product, bands=bands)

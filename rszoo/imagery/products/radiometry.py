@@ -1,4 +1,4 @@
-"""From a Landsat band's stored numbers to reflectance or temperature."""
+"""From a band's stored numbers to reflectance or temperature."""
 
 import dataclasses
 import datetime
@@ -39,12 +39,13 @@ class Radiometry:
     saturated: float | None = None  # like `fill`, a stored number that is a mark and no measurement
 
     def apply(self, stored: np.ndarray) -> np.ndarray:
-        values = stored * self.gain + self.offset
+        values = stored * np.float32(self.gain)
+        values += np.float32(self.offset)
         if self.planck:
             values = self.planck[1] / np.log1p(self.planck[0] / np.where(values > 0, values, np.nan))
         for mark in (self.fill, self.saturated):
             if mark is not None:
-                values[stored == mark] = np.nan
+                np.copyto(values, np.nan, where=stored == mark)
         return values
 
 

@@ -1,8 +1,7 @@
-"""From a Landsat product, or any band files, to one GeoTIFF of named, calibrated bands."""
+"""From Landsat or Sentinel-2 products, or any band files, to one GeoTIFF of named, calibrated bands."""
 
 import contextlib
 import dataclasses
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,18 +10,19 @@ import numpy as np
 from rasterio.windows import Window
 
 from rszoo.errors import RszooError, first_few
+from rszoo.imagery.addresses import Address, as_address, as_path, exists, public
 from rszoo.imagery.bands import band_key, find_bands, has_bands
 from rszoo.imagery.grid import Bounds, Grid
 from rszoo.imagery.opening import open_on_grid, open_raster, source_files
 from rszoo.imagery.products import derived
-from rszoo.imagery.products.archives import is_archive, unpack
-from rszoo.imagery.products.discovery import Band, Product, find_product
-from rszoo.imagery.products.quality import Quality
+from rszoo.imagery.products.archives import Unpacked, is_archive
+from rszoo.imagery.products.calibrated import open_products
+from rszoo.imagery.products.discovery import Hints, find_products
+from rszoo.imagery.products.product import Band, Product, product_files
 from rszoo.imagery.products.radiometry import Radiometry
-from rszoo.imagery.products.stack_grid import choose_grid, crop
-from rszoo.imagery.rasters import BLOCK, Raster, gdal_settings
+from rszoo.imagery.products.stack_grid import by_date, choose_grid, crop, product_grid
+from rszoo.imagery.rasters import BLOCK, BandReader, gdal_settings
 from rszoo.imagery.windows import map_windows
-from rszoo.outputs.files import partial_path
 from rszoo.outputs.geotiff import create_geotiff, geotiff_type
 from rszoo.outputs.targets import output_file
 from rszoo.progress import note, progress
@@ -43,6 +43,7 @@ def stack(
     landsat: int | None = None,
     scale: float | None = None,
     offset: float | None = None,
+    nodata: float | None = None,
     keep_clouds: bool = False,
     crs: str | None = None,
     resolution: float | None = None,
@@ -55,110 +56,84 @@ def stack(
 ) -> dict[str, Any]:
     """Write a float32 stack, in which a pixel that any band lacks is NaN in all. Return its description.
 
-    `inputs` is a product (a folder, an archive or an MTL file) or rasters. The options are those of
-    ``rszoo pixels stack``. `compress` about halves the file, but makes it several times slower to read.
+    `inputs` are products (folders, archives, metadata files or STAC items) or rasters. The options are
+    those of ``rszoo pixels stack``. `compress` about halves the file, but is several times slower to read.
     """
-    paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
-    if not paths or (missing := [path for path in paths if not path.exists()]):
+    paths = list(map(as_address, [inputs] if isinstance(inputs, str | Path) else inputs))
+    if not paths or (missing := [path for path in paths if not exists(path)]):
         raise RszooError(
             f"{first_few(missing)} does not exist." if paths else "There are no inputs to stack."
         )
     if slope and not dem:
         raise RszooError("--slope needs --dem.")
     out = output_file(out, _STACK, [*paths, dem, gcps, area], overwrite)
-    with gdal_settings(), _unpacked(paths, out.parent) as paths:
-        product = find_product(paths, names, landsat)
-        rasters = [*(band.path for band in product.bands), product.quality and product.quality.path, dem]
+    with gdal_settings(), contextlib.ExitStack() as scratch:
+        for index, path in enumerate(paths):
+            if isinstance(path, Path) and is_archive(path):
+                scratch.callback((unpacked := Unpacked(path, out.parent)).remove)
+                paths[index] = unpacked.folder
+        products = find_products(paths, Hints(names, landsat, scale, offset))
         if out.exists():
-            files = [file for path in rasters if path and Path(path).exists() for file in source_files(path)]
-            output_file(out, _STACK, files, overwrite)
-        if scale is not None or offset is not None:
-            product = _rescaled(product, 1.0 if scale is None else scale, offset or 0.0)
-        chosen = _choose(product, bands or product.usual)
-        red_and_nir = _red_and_nir(product) if ndvi else []
-        grid, placed = choose_grid([band.path for band in chosen], gcps, gcp_crs, crs, resolution)
+            files = [file for product in products for file in product_files(product)]
+            output_file(out, _STACK, [*files, *(source_files(dem) if dem else ())], overwrite)
+        shared = [name for name in products[0].usual if all(name in each.usual for each in products)]
+        if not (wanted := list(bands or shared)):
+            raise RszooError("The scenes have no band in common. Give --names or --bands.")
+        products = [_with_nodata(each.masking(not keep_clouds), wanted, nodata) for each in products]
+        chosen = [product.choose(wanted) for product in products]
+        if ndvi:
+            _require_red_and_nir(products[0])
+        grid, placed = choose_grid(chosen, gcps, gcp_crs, crs, resolution)
         grid, outline = crop(grid, area, bounds)
-        heights = _heights(Path(dem)) if dem else None
-        plan = _Plan(
-            grid, placed, chosen, red_and_nir, _quality(product, keep_clouds), heights, slope, outline
-        )
-        return plan.write(out, compress)
+        dates = by_date(products, list(map(product_grid, chosen))) if len(products) > 1 else [products]
+        heights = _heights(as_address(dem)) if dem else None
+        return _Plan(grid, placed, dates, wanted, ndvi, heights, slope, outline).write(out, compress)
 
 
-@contextlib.contextmanager
-def _unpacked(paths: list[Path], beside: Path) -> Iterator[list[Path]]:
-    if not any(map(is_archive, paths)):
-        yield paths
-        return
-    if len(paths) > 1:
-        raise RszooError("An archive is a whole product, so it must be the only input.")
-    scratch = partial_path(beside / "unpacked")  # the system's temporary folder may be held in memory
-    try:
-        (folder := scratch / paths[0].name).mkdir(parents=True)
-        unpack(paths[0], folder)
-        yield [folder]
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+def _with_nodata(product: Product, wanted: Sequence[str], given: float | None) -> Product:
+    """With the user's mark, or else with what its bands show together, such as a black collar."""
+    with open_products([product], wanted, name=as_path(product.choose(wanted)[0].path).name) as reader:
+        return dataclasses.replace(product, nodata=reader.with_nodata(given).nodata)
 
 
-def _rescaled(product: Product, scale: float, offset: float) -> Product:
-    if any(band.radiometry.unit for band in product.bands):
-        raise RszooError("These bands have their own calibration. Leave out --scale and --offset.")
-    bands = [
-        dataclasses.replace(band, radiometry=Radiometry("scaled", scale, offset, band.radiometry.fill))
-        for band in product.bands
-    ]
-    return dataclasses.replace(product, bands=bands)
-
-
-def _choose(product: Product, names: Sequence[str]) -> list[Band]:
-    chosen = [product.bands[index] for index in find_bands(names, [band.name for band in product.bands])]
-    if missing := [f"{band.path.name} ({band.name})" for band in chosen if not band.path.exists()]:
-        raise RszooError(f"The product lacks {first_few(missing)}. Download them, or choose --bands.")
-    return chosen
-
-
-def _red_and_nir(product: Product) -> list[Band]:
-    if not has_bands(("red", "nir"), (band.name for band in product.bands)):
+def _require_red_and_nir(product: Product) -> None:
+    if not has_bands(("red", "nir"), product.names):
         raise RszooError("NDVI needs bands named red and nir. Give --names, or the satellite with --landsat.")
-    pair = _choose(product, ["red", "nir"])
-    if not pair[0].radiometry.unit:
+    if not product.choose(["red", "nir"])[0].radiometry.unit:
         note("NDVI is taken from the values as stored. If they have an offset, give --scale and --offset.")
-    return pair
 
 
-def _heights(path: Path) -> Band:
+def _heights(path: Address) -> Band:
     """Heights may be packed into integers. GDAL reports their scale and offset, and does not apply them."""
     with open_raster(path) as raster:
         return Band("dem", path, Radiometry("m", raster.dataset.scales[0], raster.dataset.offsets[0]))
-
-
-def _quality(product: Product, keep_clouds: bool) -> Quality | None:
-    marks = product.quality
-    if marks and not marks.path.exists():
-        if keep_clouds:
-            return None
-        raise RszooError(
-            f"The product lacks {marks.path.name}, which marks clouds. Add it, or give --keep-clouds."
-        )
-    return dataclasses.replace(marks, clouds=()) if marks and keep_clouds else marks
 
 
 @dataclasses.dataclass(frozen=True)
 class _Plan:
     grid: Grid
     placed: Grid | None
-    bands: list[Band]
-    red_and_nir: list[Band]
-    quality: Quality | None
+    dates: list[list[Product]]  # for each, the scenes of its mosaic
+    bands: list[str]
+    ndvi: bool
     dem: Band | None
     slope: bool
     outline: np.ndarray | None
 
-    def write(self, out: str | Path, compress: bool) -> dict[str, Any]:
-        columns = [(band.name, band.radiometry.unit) for band in self.bands]
+    def _columns(self) -> list[tuple[str, str]]:
+        """Each band's name and unit. With several dates, the names end in those."""
+        firsts = [mosaic[0] for mosaic in self.dates]
+        ends = [f"_{each.date or number}" * (len(firsts) > 1) for number, each in enumerate(firsts, 1)]
+        columns = [
+            (band.name + end, band.radiometry.unit)
+            for product, end in zip(firsts, ends, strict=True)
+            for band in product.choose(self.bands)
+        ]
         columns += [("dem", "m")] * bool(self.dem) + [("slope", "degrees")] * self.slope
-        columns += [("ndvi", "")] * bool(self.red_and_nir)
+        return columns + [(f"ndvi{end}", "") for end in ends if self.ndvi]
+
+    def write(self, out: str | Path, compress: bool) -> dict[str, Any]:
+        columns = self._columns()
         names, units = zip(*columns, strict=True)
         if len(set(map(band_key, names))) < len(names):
             raise RszooError(f"Two bands would have the same name: {', '.join(names)}.")
@@ -177,7 +152,7 @@ class _Plan:
                 num_threads=cores(),
             ) as dataset,
             progress("Stacking", self.grid.width * self.grid.height, "pixels") as advance,
-            map_windows(self._compute, self._open, self.grid.windows(BLOCK)) as blocks,
+            map_windows(self._compute, self._open, self._windows()) as blocks,
         ):
             dataset.descriptions, dataset.units = names, units
             for window, (values, *more) in blocks:
@@ -186,12 +161,12 @@ class _Plan:
                 advance(values[0].size)
             imaged, valid = counts.tolist()
             if self.dem and imaged and not valid:
-                raise RszooError(f"{self.dem.path} lies outside the bands, or has no heights there.")
+                raise RszooError(f"{public(self.dem.path)} lies outside the bands, or has no heights there.")
         if not imaged:
             note("Every pixel is fill, cloud or shadow, so the stack is all nodata. See --keep-clouds.")
         if self.dem and valid < imaged:
             note(
-                f"{self.dem.path} has no height for {imaged - valid:,} of {imaged:,} pixels, "
+                f"{public(self.dem.path)} has no height for {imaged - valid:,} of {imaged:,} pixels, "
                 "which become nodata."
             )
         return {
@@ -203,43 +178,46 @@ class _Plan:
             "valid_pixels": valid,
         }
 
+    def _windows(self) -> list[Window]:
+        """Sentinel-2's JPEG 2000 files have blocks of 1,024 px, which two threads should not both decode."""
+        is_jp2 = as_path(self.dates[0][0].choose(self.bands)[0].path).suffix.lower() == ".jp2"
+        return self.grid.windows(2 * BLOCK if is_jp2 else BLOCK)
+
     @contextlib.contextmanager
-    def _open(self) -> Iterator[dict[Any, Raster]]:
-        sources = {band: (band.path, band.index) for band in self.bands + self.red_and_nir}
+    def _open(self) -> Iterator[list[BandReader]]:
+        """A reader for each date, which ends in red and nir if NDVI needs them, and last the DEM's."""
+        extra = [name for name in ("red", "nir") if self.ndvi and not has_bands([name], self.bands)]
         with contextlib.ExitStack() as files:
-            rasters: dict[Any, Raster] = {}
-            for key, (path, index) in (
-                sources | ({"quality": (self.quality.path, 1)} if self.quality else {})
-            ).items():
-                rasters[key] = files.enter_context(open_on_grid(path, self.grid, [index], placed=self.placed))
+            readers: list[BandReader] = [
+                files.enter_context(
+                    open_products(own, self.bands + extra, grid=self.grid, placed=self.placed)
+                )
+                for own in self.dates
+            ]
             if self.dem:
                 # A margin of one pixel gives slope its neighbours.
                 wider = self.grid.part(Window(-1, -1, self.grid.width + 2, self.grid.height + 2))
-                rasters["dem"] = files.enter_context(open_on_grid(self.dem.path, wider, [1], "bilinear"))
-            yield rasters
+                readers.append(files.enter_context(open_on_grid(self.dem.path, wider, [1], "bilinear")))
+            yield readers
 
-    def _compute(self, rasters: dict[Any, Raster], window: Window) -> tuple[np.ndarray, int, int]:
+    def _compute(self, readers: list[BandReader], window: Window) -> tuple[np.ndarray, int, int]:
         """The window's bands, and how many of its pixels are usable before and after the DEM is added."""
-        needed = dict.fromkeys(self.bands + self.red_and_nir)
-        calibrated = {
-            band: band.radiometry.apply(rasters[band].read(window).floats(scaled=False)[0]) for band in needed
-        }
-        usable = np.all([np.isfinite(values) for values in calibrated.values()], axis=0)
-        if self.quality:
-            usable &= ~self.quality.unusable(rasters["quality"].read(window).floats()[0])
+        dates = [reader.read(window).floats() for reader in readers[: len(self.dates)]]
+        usable = np.all([np.isfinite(values[0]) for values in dates], axis=0)
         if self.outline is not None:
             from rszoo.labels.vectors import burn
 
             usable &= burn(self.outline, np.zeros(len(self.outline)), self.grid.part(window)) == 0
         imaged = int(usable.sum())
-        layers = [calibrated[band] for band in self.bands]
+        layers = [layer for values in dates for layer in values[: len(self.bands)]]
         if self.dem:
             wider = Window(window.col_off, window.row_off, window.width + 2, window.height + 2)
-            heights = self.dem.radiometry.apply(rasters["dem"].read(wider).floats(scaled=False)[0])
+            heights = self.dem.radiometry.apply(readers[-1].read(wider).floats(scaled=False)[0])
             layers.append(heights[1:-1, 1:-1])
             usable &= np.isfinite(layers[-1])
             if self.slope and self.grid.metres is not None:
                 layers.append(derived.slope(heights, self.grid.metres[:, window.toslices()[0]]))
-        if self.red_and_nir:
-            layers.append(derived.ndvi(*(calibrated[band] for band in self.red_and_nir)))
-        return np.where(usable, np.array(layers, np.float32), np.nan), imaged, int(usable.sum())
+        for reader, values in zip(readers, dates if self.ndvi else (), strict=False):
+            layers.append(derived.ndvi(*values[find_bands(["red", "nir"], reader.band_names)]))
+        np.copyto(stacked := np.array(layers, np.float32), np.nan, where=~usable)
+        return stacked, imaged, int(usable.sum())

@@ -11,13 +11,14 @@ from rasterio.windows import Window
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.imagery.windows import map_windows
-from rszoo.inference.maps.tiles import Tiles
+from rszoo.inference.maps.tiles import Tile, Tiles
 from rszoo.inference.maps.tiling import Tiling
 from rszoo.inference.runner import Runner
+from rszoo.outputs.smoothing import Gaussian, likeliest
 from rszoo.progress import progress
 
 OpenTiles = Callable[[], contextlib.AbstractContextManager[Tiles]]
-_RUN = 16  # tiles of one row to a task
+_RUN_BYTES = 16 << 20  # of the tiles in a task, as they are read or as the model takes them
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,20 @@ class Cells:
 
 
 def classify_cells(
-    open_tiles: OpenTiles, tiling: Tiling, runner: Runner, classes: int, engine: Engine, threads: int | None
+    open_tiles: OpenTiles,
+    tiling: Tiling,
+    runner: Runner,
+    classes: int,
+    engine: Engine,
+    threads: int | None,
+    smooth: float = 0,
 ) -> Cells:
     shape = tiling.down.cells, tiling.across.cells
     codes, percent = np.zeros(shape, np.min_scalar_type(classes)), np.zeros(shape, np.uint8)
     whole, counts = np.zeros(shape, bool), []
-    cover = tiling.down.tile // tiling.down.stride, tiling.across.tile // tiling.across.stride
+    down, across = tiling.down, tiling.across
+    cover = (1, 1) if tiling.centred else (down.tile // down.stride, across.tile // across.stride)
+    gaussian = Gaussian(smooth, round((down.stride + across.stride) / 2))
 
     def rows(tiles: Iterator[np.ndarray], advance: Callable[[int], object]) -> Iterator[np.ndarray]:
         mine = (np.stack(row) for row in iter(lambda: list(itertools.islice(tiles, tiling.across.tiles)), []))
@@ -48,29 +57,30 @@ def classify_cells(
             advance(len(row))
             yield row[:, :-1]
 
+    inputs = runner.preprocessing
+    values = inputs.bands * max(down.tile * across.tile, inputs.size**2)
+    length = max(_RUN_BYTES // (values * (1 if inputs.dtype == "uint8" else 4)), 1)
     runs = [
-        Window(start, row, min(_RUN, tiling.across.tiles - start), 1)  # in tiles, not pixels
-        for row in engine.share(range(tiling.down.tiles))
-        for start in range(0, tiling.across.tiles, _RUN)
+        Window(start, row, min(length, across.tiles - start), 1)  # in tiles, not pixels
+        for row in engine.share(range(down.tiles))
+        for start in range(0, across.tiles, length)
     ]
 
-    def read(source: Tiles, run: Window) -> list[tuple[np.ndarray | None, bool]]:
-        down, across = tiling.down, tiling.across
-        columns = range(run.col_off, run.col_off + run.width)
-        return [
-            source.tile(run.row_off * down.stride, c * across.stride, down.tile, across.tile) for c in columns
-        ]
+    def read(source: Tiles, run: Window) -> list[Tile]:
+        return source.run(tiling, run.row_off, range(run.col_off, run.col_off + run.width))
 
     runner.expect(sum(run.width for run in runs))
     with (
-        map_windows(read, open_tiles, runs, threads) as results,
+        map_windows(read, open_tiles, runs, threads, ahead=1) as results,
         progress("Classifying", tiling.down.tiles * tiling.across.tiles, "tiles") as advance,
     ):
         scored = _scored((tile for _, some in results for tile in some), runner, classes)
-        for index, sums in enumerate(tiling.blend(rows(scored, advance))):
-            total = sums.sum(1)
-            codes[index] = np.where(total > 0, sums.argmax(1) + 1, 0)
-            percent[index] = np.round(100 * sums.max(1) / np.maximum(total, 1e-9))
+        shares = (sums.T / np.maximum(sums.sum(1), 1e-9) for sums in tiling.blend(rows(scored, advance)))
+        own, blurred = itertools.tee(shares)
+        for index, (row, sums) in enumerate(
+            zip(own, gaussian.of_rows(blurred) if smooth else blurred, strict=True)
+        ):
+            codes[index], percent[index] = likeliest(sums * row.any(0))
     return Cells(codes, percent, whole, sum(counts))
 
 

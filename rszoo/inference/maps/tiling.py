@@ -13,7 +13,7 @@ from rszoo.weights.description import Description
 
 MIN_TILE, MAX_TILE, MAX_OVERLAP, MAX_CELLS = 8, 4096, 0.9, 10**8
 _NEAR = 0.05  # a tile this close to the training scenes' side in pixels takes that side
-_COARSE = 8  # times the training scenes' pixel size, past which a model has too little detail to go by
+_UNMEASURED = 1.25  # times the training scenes' pixel size, for a model that states no limit
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,18 @@ class Axis:
     length: int
     tile: int
     stride: int
+    centred: bool = False  # whether each cell has a tile of its own around it, and takes that one's class
+
+    @property
+    def margin(self) -> int:
+        return (self.tile - self.stride) // 2 if self.centred else 0
+
+    def start(self, index: int) -> int:
+        return index * self.stride - self.margin
 
     @property
     def tiles(self) -> int:
-        return max(-(-(self.length - self.tile) // self.stride), 0) + 1
+        return self.cells if self.centred else max(-(-(self.length - self.tile) // self.stride), 0) + 1
 
     @property
     def cells(self) -> int:
@@ -35,6 +43,8 @@ class Axis:
     @property
     def shares(self) -> list[float]:
         """How much of its first cell, its second and so on a tile covers."""
+        if self.centred:
+            return [1.0]
         return [min((self.tile - start) / self.stride, 1) for start in range(0, self.tile, self.stride)]
 
 
@@ -44,13 +54,13 @@ class Tiling:
     across: Axis
 
     @classmethod
-    def of(cls, grid: Grid, tile: tuple[int, int], overlap: float) -> "Tiling":
+    def of(cls, grid: Grid, tile: tuple[int, int], overlap: float, centred: bool = False) -> "Tiling":
         if not 0 <= overlap <= MAX_OVERLAP:
             raise RszooError(f"The overlap is a share of the tile, from 0 to {MAX_OVERLAP}, not {overlap:g}.")
         if not all(MIN_TILE <= side <= MAX_TILE for side in tile):
             raise RszooError(f"A tile's side must be {MIN_TILE} to {MAX_TILE} pixels, not {max(tile)}.")
         down, across = (
-            Axis(length, side, max(round(side * (1 - overlap)), 1))
+            Axis(length, side, max(round(side * (1 - overlap)), 1), centred)
             for length, side in zip((grid.height, grid.width), tile, strict=True)
         )
         if down.cells * across.cells > MAX_CELLS:
@@ -59,6 +69,10 @@ class Tiling:
                 "Give larger tiles, or less overlap."
             )
         return cls(down, across)
+
+    @property
+    def centred(self) -> bool:
+        return self.down.centred
 
     def blend(self, rows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """From rows of tiles to rows of cells, each (columns, classes): sums weighted by shared area."""
@@ -87,10 +101,11 @@ def natural_tile(grid: Grid, description: Description, name: str) -> tuple[int, 
         note(f"{unknown}, so tiles have the {own} px of {origin}. --tile sets another size.")
         return own, own
     height, width = (own if abs(metres / side / own - 1) <= _NEAR else round(metres / side) for side in pixel)
-    if min(height, width) < max(own / _COARSE, MIN_TILE) or max(height, width) > MAX_TILE:
+    coarsest = metres / own * (description.coarsest or _UNMEASURED)
+    if max(pixel) > coarsest * (1 + _NEAR) or min(height, width) < MIN_TILE or max(height, width) > MAX_TILE:
         raise RszooError(
-            f"The model knows scenes of {metres:.4g} m in {own} px. In the {max(pixel):.3g} m pixels of "
-            f"{name}, such a scene is {min(height, width)} px, which is too unlike them. Use a model for "
-            "this resolution, or choose a size with --tile."
+            f"The model knows scenes of {metres:.4g} m in {own} px, and works on pixels of "
+            f"{metres / MAX_TILE:.2g} to {min(coarsest, metres / MIN_TILE):.3g} m. Those of {name} are "
+            f"{max(pixel):.3g} m. Use a model for this resolution, or insist on a size with --tile."
         )
     return height, width

@@ -32,6 +32,11 @@ class PixelClassifier:
         """(classes, pixels), in numpy or torch. The first highest wins; all at -inf is unclassified."""
         raise NotImplementedError
 
+    def _odds(self, xp: ModuleType, arrays: Arrays, scores: Any) -> Any:
+        """Numbers in proportion to the classes' probabilities. By default, scores are their logarithms."""
+        scores -= xp.amax(scores, 0).clip(min=-3e38)
+        return xp.exp(scores.clip(min=-60), out=scores)  # below that lie slow, denormal numbers
+
     def _chunk(self) -> int:
         """Pixels scored at a time on a CPU: few enough for the intermediate arrays to stay in its cache."""
         return 8192
@@ -81,26 +86,54 @@ class PixelClassifier:
 
         It runs in NumPy, or in PyTorch if given a `device`, and may be called from several threads.
         """
-        ranks = np.arange(len(self.classes_), 0, -1, dtype=np.uint8)[:, None]
-        arrays = {**self.arrays_, "ranks": ranks}
+        rate = self.rater(device)
+        return lambda pixels: rate(pixels)[0]
+
+    def rater(self, device: Any = None) -> Callable[[np.ndarray], np.ndarray]:
+        """As `coder`, but (2, pixels): below each code is the probability of that class in percent."""
+
+        def rate(xp: ModuleType, arrays: Arrays, scores: Any, out: Any) -> None:
+            # NumPy's argmax walks each pixel's few scores in turn. These passes are vectorised.
+            ranks = xp.amax((scores == xp.amax(scores, 0).clip(min=-3e38)) * arrays["ranks"], 0)
+            odds = self._odds(xp, arrays, scores)
+            out[0] = (len(self.classes_) + 1 - ranks) * (ranks > 0)
+            out[1] = xp.amax(odds, 0) * 100 / odds.sum(0).clip(min=1e-30) + 0.5
+
+        return self._in_chunks(rate, 2, "uint8", device)
+
+    def estimator(self, device: Any = None) -> Callable[[np.ndarray], np.ndarray]:
+        """As `coder`, but the probabilities, (classes, pixels). An unclassified pixel has zeros."""
+
+        def estimate(xp: ModuleType, arrays: Arrays, scores: Any, out: Any) -> None:
+            odds = self._odds(xp, arrays, scores)
+            xp.multiply(odds, 1 / odds.sum(0).clip(min=1e-30), out=out)
+
+        return self._in_chunks(estimate, len(self.classes_), "float32", device)
+
+    def _in_chunks(
+        self, work: Callable, rows: int, dtype: str, device: Any
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        arrays = {**self.arrays_, "ranks": np.arange(len(self.classes_), 0, -1, dtype=np.uint8)[:, None]}
+
+        def run(xp: ModuleType, pixels: Any, chunk: int) -> Any:
+            out = xp.empty((rows, pixels.shape[1]), dtype=getattr(xp, dtype), device=pixels.device)
+            # A saturated sigmoid overflows to the right value.
+            with np.errstate(over="ignore", invalid="ignore"):
+                for part in (slice(start, start + chunk) for start in range(0, pixels.shape[1], chunk)):
+                    work(
+                        xp,
+                        arrays,
+                        self._scores(xp, arrays, _standardised(arrays, pixels[:, part])),
+                        out[:, part],
+                    )
+            return out
+
         if device is None:
-            return lambda pixels: self._codes(np, arrays, pixels, self._chunk())
+            return lambda pixels: run(np, pixels, self._chunk())
         import torch
 
         arrays = {name: torch.tensor(array, device=device) for name, array in arrays.items()}
-        return lambda pixels: (
-            self._codes(torch, arrays, torch.from_numpy(pixels).to(device), 1 << 18).cpu().numpy()
-        )
-
-    def _codes(self, xp: ModuleType, arrays: Arrays, pixels: Any, chunk: int) -> Any:
-        ranks = xp.empty(pixels.shape[1], dtype=xp.uint8, device=pixels.device)
-        with np.errstate(over="ignore", invalid="ignore"):  # a saturated sigmoid overflows to the right value
-            for start in range(0, len(ranks), chunk):
-                scores = self._scores(xp, arrays, _standardised(arrays, pixels[:, start : start + chunk]))
-                # NumPy's argmax walks each pixel's few scores in turn. These passes are vectorised.
-                best = xp.amax(scores, 0).clip(min=-3e38)
-                ranks[start : start + chunk] = xp.amax((scores == best) * arrays["ranks"], 0)
-        return (len(self.classes_) + 1 - ranks) * (ranks > 0)
+        return lambda pixels: run(torch, torch.from_numpy(pixels).to(device), 1 << 18).cpu().numpy()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

@@ -28,6 +28,9 @@ class Parallelepiped(PixelClassifier):
         inside = ((pixels >= arrays["low"]) & (pixels <= arrays["high"])).all(1)
         return xp.where(inside, 0.0, -math.inf)
 
+    def _odds(self, xp: ModuleType, arrays: Arrays, scores: Any) -> Any:
+        return scores == 0
+
 
 @dataclasses.dataclass
 class MinDistance(PixelClassifier):
@@ -37,7 +40,17 @@ class MinDistance(PixelClassifier):
         means = np.array([mean for mean, _ in fit_gaussians(pixels, labels)])
         weighted = means / self.arrays_["scale"].T.astype(float) ** 2  # undoes the standardisation
         # Of −|x − mean|² / 2, the term in x alone is the same for every class.
-        return {"planes": np.column_stack([weighted, -(weighted * means).sum(1) / 2]).astype("f4")}
+        planes = np.column_stack([weighted, -(weighted * means).sum(1) / 2]).astype("f4")
+        variance = (((pixels - means[labels].T) / self.arrays_["scale"]) ** 2).mean()
+        return {"planes": planes, "variance": np.array([max(variance, 1e-12)], "f4")}
+
+    def restore(self, arrays: Arrays, classes: int) -> None:
+        """Early folders lack the variance within classes. That of all pixels is its upper bound."""
+        super().restore({"variance": (arrays["scale"] ** -2).mean(0)} | arrays, classes)
+
+    def _odds(self, xp: ModuleType, arrays: Arrays, scores: Any) -> Any:
+        """Of round Gaussians that have one variance."""
+        return super()._odds(xp, arrays, scores / arrays["variance"])
 
     def _scores(self, xp: ModuleType, arrays: Arrays, pixels: Any) -> Any:
         return arrays["planes"] @ with_ones(xp, pixels)
@@ -60,6 +73,9 @@ class MaxLikelihood(PixelClassifier):
         white = arrays["whitening"] @ with_ones(xp, pixels)
         white *= white
         return arrays["offsets"] - white.reshape(len(arrays["offsets"]), *pixels.shape).sum(1)
+
+    def _odds(self, xp: ModuleType, arrays: Arrays, scores: Any) -> Any:
+        return super()._odds(xp, arrays, scores * 0.5)
 
     def _chunk(self) -> int:
         return max((1 << 18) // len(self.arrays_["whitening"]), 256)

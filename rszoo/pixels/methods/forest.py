@@ -41,6 +41,9 @@ class RandomForest(PixelClassifier):
         rows = np.ascontiguousarray(pixels.T)
         return np.transpose(sum(shares.take(tree.apply(rows), axis=0) for tree, shares in self._trees))
 
+    def _odds(self, xp: ModuleType, arrays: Arrays, scores: Any) -> Any:
+        return scores
+
     def _chunk(self) -> int:
         return 1 << 16  # a tree has to come into the cache once for each chunk
 

@@ -66,6 +66,10 @@ class PaperPerceptron(PixelClassifier):
         output = forward(xp, (arrays["first"], arrays["second"]), _inputs(xp, arrays, pixels))[1]
         return -abs(sigmoid_(xp, -output) - arrays["codes"])
 
+    def _odds(self, xp: ModuleType, arrays: Arrays, scores: Any) -> Any:
+        """Of a Gaussian around each class's code, with the error at which the paper stops."""
+        return super()._odds(xp, arrays, scores * scores / (-2 * PaperPerceptron.target_mse))
+
 
 def _inputs(xp: ModuleType, arrays: Arrays, pixels: Any) -> Any:
     return with_ones(xp, (pixels - arrays["low"]) * arrays["gain"] + LOW)

@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from rszoo import RszooError
-from rszoo.imagery.products.discovery import find_product
+from rszoo.imagery.products.discovery import Hints, find_products
 from rszoo.imagery.products.mtl import read_mtl
 from tests.geodata import mtl_text
 
@@ -59,5 +59,5 @@ def test_any_value_gives_a_product_or_a_message(tmp_path_factory, key, value):
     path = tmp_path_factory.getbasetemp() / "odd_MTL.txt"
     path.write_text(mtl_text({"PRODUCT_METADATA": OLD_PRODUCT | {key: value}}), encoding="utf-8")
     with contextlib.suppress(RszooError):
-        for band in find_product([path], None, None).bands:
+        for band in find_products([path], Hints())[0].bands:
             band.path.resolve().exists()

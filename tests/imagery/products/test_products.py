@@ -39,7 +39,7 @@ def test_fill_cloud_and_shadow_are_masked(tmp_path, stacked):
 def test_collection_1_has_other_bits():
     clear, saturated, cloud, shadow, cirrus, fill = 2720, 2732, 2800, 2976, 6816, 1
     marks = quality.Quality(None, quality.COLLECTION1)
-    assert marks.unusable(np.array([clear, saturated, cloud, shadow, cirrus, fill])).tolist() == [
+    assert marks.unusable(np.c_[[clear, saturated, cloud, shadow, cirrus, fill]]).tolist() == [
         0,
         0,
         1,

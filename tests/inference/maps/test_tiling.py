@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from affine import Affine
@@ -10,7 +12,7 @@ from rszoo.imagery.grid import Grid
 from rszoo.inference.maps.tiling import Tiling, natural_tile
 from rszoo.weights.description import Description, Preprocessing
 
-UCM = Description(Preprocessing(144, (0,), (1,)), scene_pixels=256, scene_metres=78.03)
+UCM = Description(Preprocessing(144, (0,), (1,)), scene_pixels=256, scene_metres=78.03, coarsest=4)
 
 
 def grid(pixel=1.0, crs="EPSG:32633", top=5e6, shape=(999, 999)):
@@ -48,8 +50,10 @@ def test_a_tile_covers_the_ground_of_a_training_scene(raster, expected):
 
 
 def test_limits():
-    with pytest.raises(RszooError, match=r"78\.03 m.*10 m pixels.*8 px.*--tile"):
-        natural_tile(grid(10), UCM, "a.tif")
+    with pytest.raises(RszooError, match=r"78\.03 m.* to 1\.22 m.* are 1\.5 m.*--tile"):
+        natural_tile(grid(1.5), UCM, "a.tif")
+    with pytest.raises(RszooError, match=r" to 0\.381 m"):
+        natural_tile(grid(0.6), replace(UCM, coarsest=None), "a.tif")
     for shape, side, overlap, message in (
         ((9, 9), 64, 32, "share of the tile"),
         ((9, 9), 0, 0, "side must be"),
