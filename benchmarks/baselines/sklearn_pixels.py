@@ -3,14 +3,16 @@
 python benchmarks/baselines/sklearn_pixels.py METHOD MODEL.npz STACK.tif MAP.tif
 
 It gets every easy saving: float32 throughout, no work on nodata, the file's own tiles, and the same cheap
-compression. It draws no preview and adds up no areas.
+compression. It writes the same two Cloud Optimized GeoTIFFs, but draws no preview and adds up no areas.
 """
 
+import contextlib
 import sys
 from typing import Any
 
 import numpy as np
 import rasterio
+import rasterio.shutil
 
 
 def load(method: str, saved: Any) -> Any:
@@ -35,22 +37,32 @@ def load(method: str, saved: Any) -> Any:
 def main(method: str, model_path: str, stack: str, out: str) -> None:
     model = load(method, np.load(model_path))
     with rasterio.open(stack) as source:
-        profile = {
-            **source.profile,
+        profile = source.profile | {
             "count": 1,
             "dtype": "uint8",
             "nodata": 255,
-            "compress": "deflate",
-            "zlevel": 1,
+            "compress": "zstd",
+            "zstd_level": 1,
         }
-        with rasterio.open(out, "w", **profile) as target:
+        drafts = {f"{out}.{n}.tif": final for n, final in enumerate((out, out[:-3] + "confidence.tif"))}
+        with contextlib.ExitStack() as files:
+            targets = [files.enter_context(rasterio.open(draft, "w", **profile)) for draft in drafts]
             for _, window in source.block_windows(1):
                 block = source.read(window=window)
                 valid = np.isfinite(block).all(0)
-                codes = np.full(valid.shape, 255, np.uint8)
+                codes, percent = np.full((2, *valid.shape), 255, np.uint8)
                 if valid.any():
-                    codes[valid] = model.predict(block[:, valid].T) + 1
-                target.write(codes, 1, window=window)
+                    probabilities = model.predict_proba(block[:, valid].T)
+                    codes[valid], percent[valid] = (
+                        probabilities.argmax(1) + 1,
+                        100 * probabilities.max(1) + 0.5,
+                    )
+                for target, values in zip(targets, (codes, percent), strict=True):
+                    target.write(values, 1, window=window)
+    for draft, final in drafts.items():
+        options = {"compress": "deflate", "level": 1, "resampling": "nearest", "num_threads": "all_cpus"}
+        with rasterio.Env(COG_TMP_COMPRESSION="NONE"):
+            rasterio.shutil.copy(draft, final, driver="COG", **options)
 
 
 if __name__ == "__main__":

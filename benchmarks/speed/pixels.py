@@ -121,6 +121,16 @@ def main() -> None:
         for method, (ours, theirs) in maps.items():
             commands = {
                 "rszoo": (*RSZOO, "classify", folder / method, stack, "--out", ours),
+                "smoothed": (
+                    *RSZOO,
+                    "classify",
+                    folder / method,
+                    stack,
+                    "--smooth",
+                    2,
+                    "--out",
+                    folder / "s.tif",
+                ),
                 "loop": (*BASELINE, method, folder / f"{method}.npz", stack, theirs),
             }
             turns = [{side: measure(*commands[side]) for side in commands} for _ in range(options.repeats)]
@@ -142,11 +152,12 @@ def report(record: dict[str, Any], out: Path | None) -> None:
         return f"{side['seconds']:.1f} s ({side['cpu_seconds']:.1f} s of CPU), {side['peak_mb']:.0f} MB"
 
     print_table(
-        ["Method", "rszoo", "rasterio + scikit-learn", "Speed-up", "Equal pixels"],
+        ["Method", "rszoo", "With --smooth 2", "rasterio + scikit-learn", "Speed-up", "Equal pixels"],
         (
             [
                 method,
                 cost(row["rszoo"]),
+                cost(row["smoothed"]),
                 cost(row["loop"]),
                 f"{row['speedup']:.1f}×",
                 f"{row['agreement']:.4%}",

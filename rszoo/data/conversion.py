@@ -26,9 +26,10 @@ _SAMPLE = 4096  # pixels of an image, for its range
 _BRIGHTEST = 10  # reflectance. Glint and a low sun on cloud take it over 1.
 
 
-def displayable(pixels: np.ndarray) -> np.ndarray:
-    """An 8-bit RGB view of a `Converter`'s image: its first three bands, stretched if they are deeper."""
-    shown = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]]
+def displayable(pixels: np.ndarray, names: Sequence[str] | None = None) -> np.ndarray:
+    """An 8-bit view of a `Converter`'s image: true colour or its first three bands, stretched if deeper."""
+    first = [0, 1, 2] if pixels.shape[2] >= 3 else [0, 0, 0]
+    shown = pixels[..., find_bands(COLOURS, names) if names and has_bands(COLOURS, names) else first]
     if shown.dtype == np.uint8:
         return np.ascontiguousarray(shown)
     low, high = np.percentile(shown, (2, 98))

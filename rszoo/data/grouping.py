@@ -18,6 +18,7 @@ from rszoo.imagery.places import corners, known, overlapping_pairs, overlaps_any
 from rszoo.labels.groups import block_links, joined, links_of, too_large
 
 _METRES_A_DEGREE = 111_195
+_CHAIN = 0.1  # of the chips
 _PICTURES_APART = 10**8  # pixels, so that the crops of all pictures fit one plane
 
 
@@ -79,14 +80,18 @@ class Grouping:
         """The images of the groups that overlap makes too large to split."""
         labels, placed = self.scenes.labels, np.any([known(outlines) for outlines in self._planes], 0)
         grown = np.bincount(self._whole)[self._whole] > np.bincount(self._unbreakable)[self._unbreakable]
-        return too_large(self._whole, labels) & placed & grown
+        # A raster's chips chain its polygons or blocks together, until one chain decides the whole score.
+        chained = bool(self.scenes.label_unit) & (
+            np.bincount(self._whole)[self._whole] > _CHAIN * len(labels)
+        )
+        return (too_large(self._whole, labels) | chained) & placed & grown
 
     @functools.cached_property
     def groups(self) -> np.ndarray:
         """What a random split divides. Where overlap joins too much, blocks, which `near` keeps apart."""
         kept, rest = np.flatnonzero(~self._cut), self._cut.copy()
         links = [links_of(self._whole[kept], kept)]
-        for outlines in () if self.scenes.block else self._planes:
+        for outlines in () if self.scenes.block or self.scenes.label_unit == "blocks" else self._planes:
             members = np.flatnonzero(rest & known(outlines))
             links += block_links(self._centres(outlines), np.ptp(outlines, axis=1), self._whole, members)
             rest[members] = False
@@ -129,7 +134,8 @@ class Grouping:
             "overlapping footprints": placed,
             f"the groups of {scenes.group_column!r}": scenes.group_column,
             f"blocks of {scenes.block or math.nan:g} m": scenes.block,
-            "blocks, where overlap joined too much": self._cut.any() and not scenes.block,
+            "blocks, where overlap joined too much": self._cut.any()
+            and not (scenes.block or scenes.label_unit == "blocks"),
         }
         listed = [kind for kind, present in kinds.items() if present]
         return (

@@ -85,7 +85,12 @@ def explain(
         large: Converter = replace(
             converters[0], preprocessing=replace(converters[0].preprocessing, size=_SHOWN)
         )
-        draw_explanations(displayable(large(picture, name)), printable(Path(name).name), results, out)
+        draw_explanations(
+            displayable(large(picture, name), large.preprocessing.band_names),
+            printable(Path(name).name),
+            results,
+            out,
+        )
     return results
 
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from rszoo.errors import RszooError
-from rszoo.metrics.confusion import Confusion
+from rszoo.metrics.confusion import Confusion, grouped_score
 from rszoo.metrics.probabilities import calibration, roc_curve
 from rszoo.outputs.files import together
 from rszoo.outputs.run_folders import CURVES
@@ -30,7 +30,14 @@ _SUM_TOLERANCE = 0.02  # a softmax in bfloat16 misses 1 by up to 0.4%
 class _Evaluation:
     """Checked predictions, and what the JSON and the page take from them."""
 
-    def __init__(self, class_names: Sequence[str], labels: ArrayLike, probabilities: ArrayLike) -> None:
+    def __init__(
+        self,
+        class_names: Sequence[str],
+        labels: ArrayLike,
+        probabilities: ArrayLike,
+        groups: ArrayLike | None = None,
+    ) -> None:
+        self.groups = groups
         self.labels, self.probabilities = np.asarray(labels), np.asarray(probabilities, dtype=np.float64)
         expected = (self.labels.size, len(class_names))
         if self.probabilities.shape != expected:
@@ -50,6 +57,10 @@ class _Evaluation:
 
     def summary(self) -> dict[str, Any]:
         scores = self.confusion.to_json()
+        if self.groups is not None:
+            scores = grouped_score(
+                self.confusion.class_names, self.labels, self.predicted, np.asarray(self.groups)
+            )[1]
         for index, row in enumerate(scores["per_class"]):
             curve = roc_curve(self.labels == index, self.probabilities[:, index])
             row["auc"] = curve.auc if curve else None
@@ -95,13 +106,17 @@ def _jpeg_uri(pixels: np.ndarray) -> str:
     return image_uri(buffer.getvalue(), "jpeg")
 
 
-def summarize(class_names: Sequence[str], labels: ArrayLike, probabilities: ArrayLike) -> dict[str, Any]:
+def summarize(
+    class_names: Sequence[str], labels: ArrayLike, probabilities: ArrayLike, groups: ArrayLike | None = None
+) -> dict[str, Any]:
     """The report's figures, for `labels` (N,) that index `class_names` and `probabilities` (N, classes).
+
+    Images of one of the `groups` are taken to be right or wrong together, which widens the interval.
 
     Raises:
         RszooError: if the shapes disagree, or a row is not a probability distribution.
     """
-    return _Evaluation(class_names, labels, probabilities).summary()
+    return _Evaluation(class_names, labels, probabilities, groups).summary()
 
 
 @together()
@@ -116,6 +131,7 @@ def write_report(
     thumbnail: Callable[[int], np.ndarray],
     facts: Mapping[str, Any],
     history: Sequence[Mapping[str, Any]] | None = None,
+    groups: ArrayLike | None = None,
 ) -> dict[str, Any]:
     """Write report.json, report.html and, if there is a history, curves.png. Return the JSON.
 
@@ -126,7 +142,7 @@ def write_report(
         history: a row for each epoch, with ``epoch``, ``loss``, ``train_oa`` and perhaps ``val_oa``.
     """
     out_dir = Path(out_dir)
-    evaluation = _Evaluation(class_names, labels, probabilities)
+    evaluation = _Evaluation(class_names, labels, probabilities, groups)
     scores = evaluation.summary()
     document = {**scores, **{name: value for name, value in facts.items() if name not in scores}}
 

@@ -16,7 +16,7 @@ from rszoo.weights.description import Description, Preprocessing
 _STATISTICS_SAMPLE = 2000  # images; their mean and deviation are as good as those of millions
 
 
-_MAP_STEP = 0.25  # of a chip's side
+_MAP_STEP, _LEAST_STEP = 0.25, 4  # of a chip's side, and in pixels
 
 
 def trained_description(
@@ -35,7 +35,7 @@ def trained_description(
         pack_outlines(
             np.concatenate([unpack_outlines(before.footprints), survey.grouping.footprints[train]])
         ),
-        map_step=_MAP_STEP if survey.scenes.label_unit else None,
+        map_step=max(_MAP_STEP, _LEAST_STEP / survey.side) if survey.scenes.label_unit else None,
         class_codes=tuple(codes) if (codes := survey.scenes.class_codes) else None,
     )
 

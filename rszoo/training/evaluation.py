@@ -109,7 +109,7 @@ def evaluate(
         "note": None if description.history_known else UNKNOWN_HISTORY,
     }
     return engine.on_main(
-        lambda: report_scenes(folder, scenes, split.test, class_names, probabilities, converter, facts)
+        lambda: report_scenes(folder, survey, split.test, class_names, probabilities, converter, facts)
     )
 
 

@@ -129,7 +129,7 @@ def train(
             with claim.writing():
                 _write_split(folder / "split.csv", scenes, trained.split)
                 report = report_scenes(
-                    folder, scenes, test, scenes.class_names, probabilities, converter, facts, trained.history
+                    folder, survey, test, scenes.class_names, probabilities, converter, facts, trained.history
                 )
                 trainer.save(folder, trained, {"oa": report["oa"], **facts})
             drop_checkpoints(folder)

@@ -12,6 +12,7 @@ from rszoo.data.augment import turn
 from rszoo.data.conversion import Converter, displayable
 from rszoo.data.grid_sampling import grid_patches
 from rszoo.data.scenes import ORIENTATIONS, SceneSet
+from rszoo.data.survey import Survey
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.inference.runner import Runner
@@ -58,7 +59,7 @@ def score_scenes(
 
 def report_scenes(
     out: Path | None,
-    scenes: SceneSet,
+    survey: Survey,
     indices: np.ndarray,
     class_names: Sequence[str],
     probabilities: np.ndarray,
@@ -67,13 +68,15 @@ def report_scenes(
     history: list[dict[str, float]] | None = None,
 ) -> dict[str, Any]:
     """The figures with the `facts`. With `out`, they are also written there, as JSON and as a page."""
+    scenes, grouping = survey.scenes, survey.grouping
     labels = scenes.labels_among(class_names, indices)
+    groups = grouping.groups[indices] if grouping.digest else None
     if out is None:
-        return summarize(class_names, labels, probabilities) | facts
+        return summarize(class_names, labels, probabilities, groups) | facts
 
     def thumbnail(position: int) -> np.ndarray:
         (pixels,) = converter.images(scenes, indices[position : position + 1])
-        return displayable(pixels)
+        return displayable(pixels, converter.preprocessing.band_names)
 
     return write_report(
         out,
@@ -85,4 +88,5 @@ def report_scenes(
         thumbnail=thumbnail,
         facts=facts,
         history=history,
+        groups=groups,
     )

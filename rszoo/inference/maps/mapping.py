@@ -51,7 +51,7 @@ def map_raster(
         raster: A raster, its URL, a Landsat or Sentinel-2 product, or a STAC item.
         tile: The side in pixels. By default that which covers the ground of a training scene.
         overlap: The share of a tile that the next one repeats. Their probabilities are averaged. By default
-            0, or 0.75 for a model that was trained on a raster's labels.
+            0, or up to 0.75 for a model that was trained on a raster's labels.
         smooth: The deviation, in pixels, of a Gaussian that blurs the probabilities.
         min_area: In hectares. A smaller patch takes the class of its largest neighbour.
         polygons: A GeoPackage to write, with a polygon for each patch of one class.
@@ -107,7 +107,7 @@ def map_raster(
             "tiles": cells.tiles,
             "tile_pixels": list(sides),
             "tile_metres": pixel and [round(side * size, 2) for side, size in zip(sides, pixel, strict=True)],
-            "overlap": overlap,
+            "overlap": round(overlap, 4),
         }
 
     return engine.on_main(write)

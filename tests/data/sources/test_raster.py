@@ -68,7 +68,7 @@ def test_from_polygons_to_a_map(cli, stack, tmp_path, backbone):
     assert (report["oa"], report["samples"]) == (again["oa"], again["samples"]) and report["oa"] > 0.95
     result = rszoo.map_raster(model, stack, tmp_path / "map.tif")
     (codes,) = read_raster(result["map"])
-    assert (result["tile_pixels"], result["tiles"]) == ([12, 12], 48 * 47)
+    assert (result["tile_pixels"], result["tiles"]) == ([12, 12], 36 * 36)
     assert (codes[:3] == 255).all() and (codes == TRUTH + 1).mean() > 0.85
     assessed = pixels.assess(result["map"], labels)
     assert assessed["oa"] > 0.95 and assessed["left_out"]["training"] > assessed["samples"]
