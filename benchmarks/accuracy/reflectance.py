@@ -44,7 +44,8 @@ def main() -> None:
             options.data / "landsat5_amazon/training_polygons.gpkg", raster.grid.crs
         )
         centres = shapely.get_coordinates(shapely.centroid(shapes[fields["class"] == "forest"]))
-        corners = (np.transpose(apply(~raster.grid.transform, *centres.T)) - 10).clip(0).astype(int)
+        size = (raster.grid.width - 21, raster.grid.height - 21)
+        corners = (np.transpose(apply(~raster.grid.transform, *centres.T)) - 10).clip(0, size).astype(int)
         windows = [raster.read(Window(*corner, 21, 21)).pixels for corner in corners.tolist()]
     print("Amazon forest:", Counter(each.label for each in classifier.predict(windows)).most_common())
     scenes = open_scenes(options.data / "eurosat")

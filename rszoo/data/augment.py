@@ -46,7 +46,7 @@ class Augmentation:
     def draw(self, size: int, orientations: Tensor, generator: torch.Generator) -> Tensor:
         """For each image of `size` px: top, left, orientation, saturation, grid patch, detail and haze."""
         count = len(orientations)
-        draws = torch.zeros(count, 15)
+        draws = torch.zeros(count, 16)
         draws[:, 2] = orientations
         if self.side < size:
             draws[:, :2] = torch.randint(size - self.side + 1, (2, count), generator=generator).T
@@ -66,8 +66,8 @@ class Augmentation:
             colour = images.float()
             images = torch.lerp(colour.mean(1, keepdim=True), colour, draws[:, 3, None, None, None])
             images = images.clamp_(0, 255)
+        if self.haze:
+            images = hazed(images.float(), draws[:, 9:], min(self.detail, self.side))
         if self.coarsest > 1:
             images = coarsened(images, draws[:, 8].long())
-        if self.haze:
-            images = hazed(images.float(), draws[:, 9:])
         return resized_patches(images, draws[:, 4:8]) if self.grid_sampling else images

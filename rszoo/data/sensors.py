@@ -10,22 +10,28 @@ from torch.nn import functional
 # green and blue. They are rough, so each image draws its own around them.
 _PATH, _TRANSMISSION = torch.tensor([0.073, 0.138, 0.247]), torch.tensor([0.88, 0.83, 0.78])
 _HAZED, _COARSENED = 0.6, 0.4  # shares of the images
+# The most, in 8-bit steps. JPEG smooths waves and noise away, so rough water would pass for forest.
+_GRAIN = 6
 
 
 def random_haze(count: int, generator: torch.Generator) -> Tensor:
-    """Rows of three gains and three offsets that take the haze out of 8-bit RGB, or add some."""
+    """Rows of three gains and three offsets that take haze out of 8-bit RGB or add some, and a grain."""
 
     def between(low: float, high: float, columns: int = 1) -> Tensor:
         return low + (high - low) * torch.rand(count, columns, generator=generator)
 
     removed, light = between(-0.3, 1.3), 1.25 ** between(-1, 1) * between(0.95, 1.05, 3)
     gains = light / (1 - removed * (1 - _TRANSMISSION))
-    changed = torch.cat([gains, -255 * removed * _PATH * between(0.8, 1.2, 3) * gains], 1)
-    return torch.where(between(0, 1) < _HAZED, changed, torch.tensor([1.0, 1, 1, 0, 0, 0]))
+    path = _PATH * between(0.85, 1.15) * between(0.93, 1.07, 3)
+    changed = torch.cat([gains, -255 * removed * path * gains, between(-2, _GRAIN).relu()], 1)
+    return torch.where(between(0, 1) < _HAZED, changed, torch.tensor([1.0, 1, 1, 0, 0, 0, 0]))
 
 
-def hazed(images: Tensor, draws: Tensor) -> Tensor:
-    return torch.addcmul(draws[:, 3:, None, None], images, draws[:, :3, None, None]).clamp_(0, 255)
+def hazed(images: Tensor, draws: Tensor, pixels: int) -> Tensor:
+    """The grain has so many `pixels` across. It is drawn on the device, as dropout is."""
+    grain = torch.randn(len(images), 1, pixels, pixels, device=images.device) * draws[:, 6:, None, None]
+    grain = functional.interpolate(grain, images.shape[-1], mode="bilinear")
+    return torch.addcmul(draws[:, 3:6, None, None] + grain, images, draws[:, :3, None, None]).clamp_(0, 255)
 
 
 def random_detail(count: int, pixels: int, coarsest: float, generator: torch.Generator) -> Tensor:
