@@ -37,6 +37,8 @@ nav:
   - index.md
   - Use:
       - prediction.md
+      - products.md
+      - maps.md
       - weights.md
       - data.md
       - splits.md

@@ -15,8 +15,9 @@ import typer.main
 from affine import Affine
 
 from rszoo.cli import build_app
-from tests.geodata import LEFT, TOP, write_raster
+from tests.geodata import LEFT, TOP, square, write_raster, write_vectors
 from tests.scenes import encoded, tinted, write
+from tests.sentinel import write_safe
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted(str(path.relative_to(ROOT)) for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
@@ -61,6 +62,10 @@ def workspace(tmp_path, monkeypatch, tints, namer, page, request):
         (tmp_path / "data/landsat5_amazon").symlink_to(
             request.getfixturevalue("real_data") / "landsat5_amazon"
         )
+    if "PRODUCT.SAFE" in text:
+        write_safe(tmp_path, side=132).rename(tmp_path / "PRODUCT.SAFE")
+        shapes = [square(column, row, 4) for column in (4, 34) for row in (10, 22, 36)]
+        write_vectors(tmp_path / "fields.gpkg", shapes, {"crop": list("aaabbb")})
     shutil.copytree(ROOT / "benchmarks/results", tmp_path / "results")
     (tmp_path / "path/to").mkdir(parents=True)
     (tmp_path / "path/to/rszoo").symlink_to(ROOT)
