@@ -68,9 +68,14 @@ class Engine:
     def autocast(self) -> torch.autocast:
         return autocast(self.device, self.precision)
 
-    def synchronized(self, module: nn.Module) -> nn.Module:
-        """`module`, with its gradients averaged over the processes."""
-        return self.accelerator.prepare_model(module, device_placement=False) if self.accelerator else module
+    def synchronized(self, module: nn.Module, idle_layers: bool = False) -> nn.Module:
+        """`module`, with its gradients averaged over the processes. `idle_layers` may get none in a step."""
+        if not self.accelerator:
+            return module
+        from accelerate import DistributedDataParallelKwargs
+
+        self.accelerator.ddp_handler = DistributedDataParallelKwargs(find_unused_parameters=idle_layers)
+        return self.accelerator.prepare_model(module, device_placement=False)
 
     def total(self, tensor: Tensor) -> Tensor:
         return self.accelerator.reduce(tensor, "sum") if self.accelerator else tensor

@@ -34,6 +34,11 @@ def main() -> None:
     parser.add_argument("--source", choices=CREDITS, required=True, help="the data's name in the catalogue")
     parser.add_argument("--storage", choices=STORAGES, default="float16")
     parser.add_argument("--frozen", action="store_true", help="name the starting weights, and store the head")
+    parser.add_argument(
+        "--average", type=Path, help="an earlier stage of the run, to average the weights with"
+    )
+    parser.add_argument("--share", type=float, default=0.5, help="that stage's share of the average")
+    parser.add_argument("--note", help="for the model card")
     options = parser.parse_args()
 
     model, facts = rszoo.create_model(options.run), read_section(options.run / CONFIG)["facts"]
@@ -43,20 +48,26 @@ def main() -> None:
     if white := CATALOGUE[options.source].white:
         inputs = dataclasses.replace(inputs, band_names=COLOURS, reflectance=white)
     description = dataclasses.replace(description, scene_metres=metres, preprocessing=inputs)
-    start = rszoo.create_model(facts["model"], pretrained=description.recipe["pretrained"])
-    origin = start.pretrained_cfg
-    licence = "MIT" + f"; it starts from ImageNet weights under {origin.get('license')}" * bool(
-        origin.get("hf_hub_id")
-    )
+    start = options.frozen and rszoo.create_model(facts["model"], pretrained=True)
+    licence = "MIT"
+    if description.recipe["pretrained"]:
+        licence += f"; it starts from ImageNet weights under {model.pretrained_cfg.get('license')}"
+    if options.average:
+        own, other = model.state_dict(), rszoo.create_model(options.average).state_dict()
+        model.load_state_dict(
+            {
+                key: own[key].lerp(other[key], options.share) if own[key].is_floating_point() else own[key]
+                for key in own
+            }
+        )
+    facts |= {"model": model.pretrained_cfg["architecture"], "note": options.note or facts["note"]}
     facts |= {"data_credit": CREDITS[options.source], "licence": licence, "storage": options.storage}
 
     with tempfile.TemporaryDirectory() as work:
         folder, arguments = Path(work, options.name), stored_arguments(resolve(options.run))
 
         def save() -> None:
-            save_model(
-                folder, model, arguments, description, facts, options.storage, options.frozen and start
-            )
+            save_model(folder, model, arguments, description, facts, options.storage, start)
 
         save()
         report = rszoo.evaluate(folder, options.data, precision="float32")
@@ -64,7 +75,7 @@ def main() -> None:
             raise SystemExit(
                 f"It was scored on {report['samples']} images, not the run's {facts['test_images']}."
             )
-        print(f"OA {facts['oa']:.2%} as trained, {report['oa']:.2%} in {options.storage}.")
+        print(f"OA {report['oa']:.2%} in {options.storage}.")
         facts["oa"] = report["oa"]
         save()
         shutil.copytree(folder, FOLDER / options.name, dirs_exist_ok=True)

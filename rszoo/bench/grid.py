@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rszoo.bench.job import Job, Outcome
-from rszoo.bench.records import Record
+from rszoo.bench.records import Record, Run
 from rszoo.bench.suites import LEAKY, Experiment, experiment, read_suite
 from rszoo.data.sources import open_scenes
 from rszoo.data.splits import DEFAULT_RATIO, choose_ratio, make_split
@@ -18,7 +18,7 @@ from rszoo.errors import RszooError, unknown
 from rszoo.models.factory import resolve
 from rszoo.outputs.targets import output_folder
 from rszoo.progress import note
-from rszoo.training.plan import TrainingPlan
+from rszoo.training.plan import TrainingPlan, default_recipe
 from rszoo.training.recipes import get_recipe
 
 DEFAULT_MODELS = ("rdn_cbam", "densenet121.tv_in1k", "resnet50")
@@ -26,10 +26,11 @@ _Path = str | Path
 
 
 def benchmark(
-    models: _Path | Sequence[_Path] | None = None,
+    models: Any = None,
     data: _Path | Sequence[_Path] | None = None,
     *,
     train_ratio: float | Sequence[float] | None = None,
+    shots: int | Sequence[int] | None = None,
     repeats: int | None = None,
     recipe: str | None = None,
     protocol: str | None = None,
@@ -40,6 +41,8 @@ def benchmark(
     groups: str | None = None,
     block: float | None = None,
     nodata: float | None = None,
+    multi_label: bool = False,
+    band_names: Sequence[str] | None = None,
     suite: _Path | None = None,
     only: str | Sequence[str] | None = None,
     out: _Path = "results",
@@ -52,14 +55,15 @@ def benchmark(
     """Measure accuracy, cost and speed, and write a record for each row under `out`.
 
     Finished runs are kept, so the same call resumes, and more `repeats` add to a record.
-    The options from `labels` to `nodata` are those of `train`.
+    The options from `labels` to `band_names` are those of `train`.
 
     Args:
-        models: Names or model folders. By default RDN + CBAM, DenseNet121 and ResNet50.
+        models: Each as `train` takes it. By default RDN + CBAM, DenseNet121 and ResNet50.
         data: By default ``demo``, generated scenes that are never ranked.
         train_ratio: By default the data set's own split, or else 0.8.
+        shots: Train on so many images of each class, drawn anew for each seed.
         repeats: How many seeds, counted from 0. By default 3.
-        recipe: By default ``probe``.
+        recipe: By default ``probe``; for your own network, that of `train`.
         protocol: ``leaky-augment-then-split`` shows how much that order inflates a score.
         suite: A TOML file of experiments. Any of the arguments above replaces the file's value.
         only: The names of the suite's experiments to run.
@@ -72,9 +76,10 @@ def benchmark(
     Raises:
         RszooError: No row succeeded.
     """
-    given = {"repeats": repeats, "recipe": recipe, "protocol": protocol}
+    given = {"labels": labels and str(labels), "repeats": repeats, "recipe": recipe, "protocol": protocol}
     given_lists = {
-        "models": _listed(models, str),
+        "models": _listed(models, lambda model: model if callable(model) else str(model)),
+        "shots": _listed(shots, int),
         "data": _listed(data, str),
         "train_ratios": _listed(train_ratio, float),
     }
@@ -91,8 +96,9 @@ def benchmark(
         for name, table in zip(names, tables, strict=True)
         if not wanted or name in wanted
     ]
-    options = {
-        "labels": labels,
+    options: dict[str, Any] = {
+        "multi_label": multi_label or None,
+        "band_names": band_names,
         "field": field,
         "layer": layer,
         "tile": tile,
@@ -127,9 +133,9 @@ class _Grid:
             )
             self.failures.append({"model": model, "data": data, "error": message})
 
-    def _open_data(self, data: str, protocol: str) -> Survey:
+    def _open_data(self, data: str, labels: str | None, protocol: str) -> Survey:
         output_folder(self.out, data)
-        scenes = open_scenes(data, **self.data_options)
+        scenes = open_scenes(data, labels=labels, **self.data_options)
         survey = survey_scenes(scenes.in_every_orientation() if protocol == LEAKY else scenes)
         survey.readable_or_refused().pixel_format()
         return survey
@@ -138,26 +144,34 @@ class _Grid:
         """Every name and image is checked here, before any long work."""
         jobs: dict[tuple[int, ...], Job] = {}
         for each in experiments:
-            get_recipe(each.recipe, **each.settings)
+            get_recipe(each.recipe or "finetune", **each.settings)
         for number, each in enumerate(experiments):
             own = DEFAULT_RATIO if each.protocol == LEAKY else None
             ratios: Sequence[float | None] = each.train_ratios
-            for place, (data, asked) in enumerate(itertools.product(each.data, ratios or (own,))):
+            counts: Sequence[int | None] = each.shots
+            options = self.data_options | ({"labels": each.labels} if each.labels else {})
+            for place, (data, asked, shots) in enumerate(
+                itertools.product(each.data, ratios or (own,), counts or (None,))
+            ):
                 with self._surviving(None, data):
-                    survey = self._open(data, each.protocol)
+                    survey = self._open(data, each.labels, each.protocol)
                     ratio = choose_ratio(survey.scenes, asked)
-                    make_split(survey, ratio, 0)
+                    make_split(survey, ratio, 0, shots=shots)
                     rest = (data, ratio, each.repeats, each.settings, self.out, self.engine.alone())
                     for row, entrant in enumerate(each.models):
-                        with self._surviving(entrant.name, data):
+                        with self._surviving(
+                            str(getattr(entrant.name, "__name__", entrant.name))[:200], data
+                        ):
                             source, arguments = resolve(entrant.name), entrant.args | model_args
-                            recipe = get_recipe(each.recipe, source, **each.settings)
+                            usual = "probe" if isinstance(source, str) else default_recipe(source, arguments)
+                            recipe = get_recipe(each.recipe or usual, source, **each.settings)
                             jobs[number, place, row] = Job(
                                 TrainingPlan.of(source, arguments, recipe, survey),
                                 survey,
                                 *rest,
                                 keep_models,
-                                self.data_options,
+                                options,
+                                shots,
                             )
         for message in self._messages() if jobs else ():
             note(f"Going on without a row: {message}")
@@ -192,7 +206,7 @@ class _Grid:
                 for seed in (seed for _, seeds in shared for seed in seeds):
                     done.append((index, outcome := job.run(seed)))
                     if outcome and job.plan.recipe.epochs:
-                        note(f"{job.label} on {job.data}, seed {seed}: OA {outcome['run']['oa']:.2%}")
+                        note(f"{job.label} on {job.data}, seed {seed}: {Run(**outcome['run']).score:.2%}")
             if len(jobs) > 1:
                 job.release()
         mine = [(index, outcome) for index, outcome in done if outcome and outcome["run"]["seed"] == 0]

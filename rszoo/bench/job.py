@@ -18,7 +18,7 @@ from torch import nn
 
 from rszoo import hardware
 from rszoo.bench.cost import count_cost
-from rszoo.bench.records import MODELS, Protocol, Record, Run, read_record, write_record
+from rszoo.bench.records import FORMAT, MODELS, Protocol, Record, Run, read_record, write_record
 from rszoo.bench.suites import LEAKY
 from rszoo.bench.throughput import Speed, measure_speed
 from rszoo.cache import digest
@@ -28,10 +28,10 @@ from rszoo.data.survey import Survey
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.imagery.addresses import public
-from rszoo.metrics.confusion import Confusion
 from rszoo.models.factory import create_model
 from rszoo.outputs.files import read_json, write_json
 from rszoo.outputs.run_folders import locked
+from rszoo.own_networks import OwnNetwork
 from rszoo.runtime.optimized import Optimized
 from rszoo.runtime.optimizing import optimize
 from rszoo.training.descent.checkpoint import CHECKPOINTS, drop_checkpoints
@@ -76,6 +76,7 @@ class Job:
     engine: Engine
     keep_models: bool = False
     data_options: dict[str, Any] = field(default_factory=dict)  # for `open_scenes`
+    shots: int | None = None
 
     @property
     def label(self) -> str:
@@ -91,7 +92,9 @@ class Job:
     @property
     def seeds(self) -> range:
         """A probe of one fixed split is one result: its repeats would claim a deviation of zero."""
-        return range(1 if self.ratio is None and not self.plan.recipe.epochs else self.repeats)
+        return range(
+            1 if self.ratio is None and not (self.plan.recipe.epochs or self.shots) else self.repeats
+        )
 
     @functools.cached_property
     def _trainer(self) -> Trainer:
@@ -109,9 +112,17 @@ class Job:
         if self.ratio is None:
             own_split = sorted(zip(self.survey.contents, self.survey.scenes.parts.tolist(), strict=True))
         machine = hardware.describe_device(self.engine.device)
-        key = digest(self._trainer.identity, self._trainer.code, self.label, self.ratio, own_split, machine)
+        key = digest(
+            self._trainer.identity,
+            self._trainer.code,
+            self.label,
+            self.ratio,
+            own_split,
+            machine,
+            *filter(None, [self.shots]),
+        )
         share = "given" if self.ratio is None else f"{100 * self.ratio:g}"
-        name = f"{plan.name}-{plan.recipe.name}-{share}"
+        name = f"{plan.name}-{plan.recipe.name}-{share}" + (f"-{self.shots}-shot" if self.shots else "")
         folder, stem = (re.sub(r"[^\w.-]|^\.", "_", text) for text in (self.survey.scenes.name, name))
         return self.out / f"{folder}-{self.survey.digest[:4]}" / f"{stem}-{key[:10]}.json"
 
@@ -126,7 +137,7 @@ class Job:
         return self._pending / "0" / "model"
 
     def _split(self, seed: int) -> Split:
-        return make_split(self.survey, self.ratio, seed)
+        return make_split(self.survey, self.ratio, seed, shots=self.shots)
 
     def _stored(self) -> Record | None:
         return read_record(self.path) if self.path.exists() else None
@@ -148,8 +159,8 @@ class Job:
         trained = self._trainer.fit(split, seed, checkpoints)
         probabilities, precision = self._trainer.test(trained)
         scored = trained.split
-        confusion = Confusion.from_labels(
-            scenes.class_names, scenes.labels[scored.test], probabilities.argmax(1)
+        scores = trained.description.task.scores(
+            scenes.class_names, scenes.targets[scored.test], probabilities
         )
         unranked = None if trained.description.history_known else UNKNOWN_HISTORY
         if len(scored.test) < len(split.test):
@@ -157,15 +168,14 @@ class Job:
         run = Run(
             seed=seed,
             split=scored.name(survey),
-            oa=confusion.oa,
-            kappa=confusion.kappa,
+            **scores,
             train_images=len(scored.train),
             test_images=len(scored.test),
             left_out=len(scored.left_out),
             seconds=round(time.perf_counter() - start, 2),
             details=trained.details,
         )
-        facts = {"oa": run.oa, **self._trainer.facts(trained, self.ratio, seed, precision)}
+        facts = {"map": run.map, "oa": run.oa, **self._trainer.facts(trained, self.ratio, seed, precision)}
         if seed == 0 and self.plan.recipe.epochs:
             self._trainer.save(self._first_model, trained, facts)
         if self.keep_models:
@@ -197,7 +207,8 @@ class Job:
     def _scored_model(self) -> tuple[nn.Module, Preprocessing]:
         """That of seed 0. The weights decide which runtimes agree with a network, and a forest's size."""
         if (self._first_model / CONFIG).exists():
-            model = create_model(self._first_model)
+            own = self.plan.source if isinstance(self.plan.source, OwnNetwork) else None
+            model = create_model(self._first_model, network=own)
             return model.eval(), describe(model).preprocessing
         trained = self._trainer.fit(self._split(0), 0, self._pending / "0" / CHECKPOINTS)
         return trained.model, trained.description.preprocessing
@@ -206,12 +217,14 @@ class Job:
         """The record of seed 0's `outcome`, with the cost of its network and its speed on its test images."""
         plan, device, size = self.plan, self.engine.device, self.plan.size
         (model, preprocessing), count = self._scored_model(), _SPEED_BATCH.get(device.type, 16)
-        cost = count_cost(model, size, plan.pixel_format.bands)
+        cost = count_cost(model, size, plan.bands)
         chosen = np.resize(np.random.default_rng(0).permutation(self._split(0).test), count)
         (images,) = Converter(preprocessing).batches(self.survey.scenes, chosen, count)
         fast, speed = _time(model, preprocessing.normalize(images.contiguous()), device, outcome["precision"])
         grouping = self.survey.grouping
         return Record(
+            format=FORMAT if self.shots or self.survey.scenes.multi_label else 1,
+            shots=self.shots,
             model=plan.name,
             model_args=plan.model_args,
             label=self.label,
@@ -250,12 +263,19 @@ class Job:
     def _command(self, repeats: int) -> str:
         """What measures this record again."""
         plan = self.plan
-        words = ["rszoo", "benchmark", plan.name, "--data", public(self.data)]
-        words += [
-            word for key, value in self.data_options.items() for word in (f"--{key}", public(str(value)))
+        words = [
+            "rszoo",
+            "benchmark",
+            getattr(plan.source, "address", plan.name),
+            "--data",
+            public(self.data),
         ]
+        for key, value in self.data_options.items():
+            text = ",".join(value) if isinstance(value, list | tuple) else public(str(value))
+            words += ["--" + key.replace("_", "-"), *([] if value is True else [text])]
         words += ["--recipe", plan.recipe.name, "--repeats", str(repeats)]
         words += ["--train-ratio", f"{self.ratio:g}"] if self.ratio else []
+        words += ["--shots", str(self.shots)] if self.shots else []
         words += ["--protocol", LEAKY] if self.protocol == LEAKY else []
         words += ["--precision", self.engine.precision] if self.engine.requested_precision != "auto" else []
         for flag, pairs in (("--set", self.settings), ("--arg", plan.model_args)):

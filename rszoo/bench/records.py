@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_fie
 from rszoo.errors import RszooError
 from rszoo.outputs.files import read_json, write_json
 
-FORMAT = 1
+FORMAT = 2  # adds several labels an image, and shots. A record with neither is written as format 1.
 MODELS = "kept-models"  # beside the records
 Protocol = Literal["split-first", "given-split", "leaky-augment-then-split"]
 
@@ -26,12 +26,21 @@ class Run(BaseModel):
     left_out: int = 0  # test images not scored, because the weights were trained on a copy
     seconds: float
     details: dict[str, float] = {}
+    # For several labels an image. `oa` is then the share of images whose labels are all right.
+    map: float | None = None
+    f1_micro: float | None = None
+    f1_macro: float | None = None
+
+    @property
+    def score(self) -> float:
+        """What it is ranked by."""
+        return self.oa if self.map is None else self.map
 
 
 class Record(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    format: int = FORMAT
+    format: int = 1
     model: str
     model_args: dict[str, Any] = {}
     label: str  # the row's name: the model, with its arguments if it has any
@@ -45,6 +54,7 @@ class Record(BaseModel):
     grouping: str | None = (
         None  # a digest of the groups that splits keep whole, if there are more than copies
     )
+    shots: int | None = None  # training images of each class
     held_apart: str | None = None  # what its splits keep on one side
     track: Literal["probe", "finetune", "scratch"]
     recipe: dict[str, Any]
@@ -80,6 +90,35 @@ class Record(BaseModel):
     def oa_std(self) -> float | None:
         """The sample standard deviation over splits; None for a single one."""
         return statistics.stdev(run.oa for run in self.runs) if len(self.runs) > 1 else None
+
+    def _mean(self, name: str) -> float | None:
+        return None if self.runs[0].map is None else statistics.fmean(getattr(run, name) for run in self.runs)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def map(self) -> float | None:
+        return self._mean("map")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def f1_micro(self) -> float | None:
+        return self._mean("f1_micro")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def f1_macro(self) -> float | None:
+        return self._mean("f1_macro")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def score(self) -> float:
+        """The mAP if there is one, and else the OA."""
+        return statistics.fmean(run.score for run in self.runs)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def score_std(self) -> float | None:
+        return statistics.stdev(run.score for run in self.runs) if len(self.runs) > 1 else None
 
     @property
     def rankable(self) -> bool:

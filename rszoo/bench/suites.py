@@ -1,6 +1,7 @@
 """Experiments: which models, data sets, ratios and seeds a benchmark covers."""
 
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Final, Literal
 
@@ -16,7 +17,7 @@ class _Strict(BaseModel):
 
 
 class Entrant(_Strict):
-    name: str
+    name: str | Callable  # or in Python, a network
     args: dict[str, Any] = {}
 
 
@@ -26,7 +27,9 @@ class Experiment(_Strict):
     data: list[str] = Field(min_length=1)
     train_ratios: list[float] = []  # none: the data set's own split
     repeats: int = Field(default=3, ge=1)
-    recipe: str = "probe"
+    shots: list[int] = []
+    recipe: str | None = None  # by default `probe`, or what a user's own network calls for
+    labels: str | None = None
     protocol: Literal["split-first", "leaky-augment-then-split"] = "split-first"
     settings: dict[str, Any] = {}
 
@@ -34,7 +37,9 @@ class Experiment(_Strict):
     @classmethod
     def _names_as_entrants(cls, models: Any) -> Any:
         return (
-            [{"name": m} if isinstance(m, str) else m for m in models] if isinstance(models, list) else models
+            [{"name": m} if isinstance(m, str) or callable(m) else m for m in models]
+            if isinstance(models, list)
+            else models
         )
 
 

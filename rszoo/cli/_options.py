@@ -49,12 +49,20 @@ MinArea = Annotated[
 Polygons = Annotated[Path | None, typer.Option(help="Also write polygons to this .gpkg file.")]
 KeepClouds = Annotated[bool, typer.Option("--keep-clouds", help="Mask fill, but not cloud or shadow.")]
 Labels = Annotated[
-    str | None, typer.Option(metavar="L", help="Polygons, points or a label raster, if the data is a raster.")
+    str | None,
+    typer.Option(metavar="L", help="For a raster: polygons, points or a label raster. For images: tables."),
 ]
 Layer = Annotated[str | None, typer.Option(help="The layer, if the labels have several.")]
 Tile = Annotated[
     int | None, typer.Option(metavar="PIXELS", help="The side of a raster's chips. Default: from the labels.")
 ]
+Network = Annotated[
+    str | None, typer.Option(metavar="FILE.py:NAME", help="For a folder of your own network, that network.")
+]
+MultiLabel = Annotated[
+    bool, typer.Option("--multi-label", help="A table's labels are lists, joined by ; or | or spaces.")
+]
+BandNames = Annotated[str | None, typer.Option(help="For images whose bands have none: B02,B03,B04,B08.")]
 Field = Annotated[str | None, typer.Option(help="The field or column that holds the class.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out, whoever wrote it.")]
 Groups = Annotated[
@@ -91,7 +99,12 @@ def pairs(items: list[str] | None) -> dict[str, Any]:
 
 def for_twin(options: dict[str, Any]) -> dict[str, Any]:
     """A scene command's parameters, as the keyword arguments of its Python twin."""
-    parsers: dict[str, Any] = {"bands": band_numbers, "model_args": pairs, "settings": pairs}
+    parsers: dict[str, Any] = {
+        "band_names": lambda text: text and [name.strip() for name in text.split(",")],
+        "bands": band_numbers,
+        "model_args": pairs,
+        "settings": pairs,
+    }
     options = {name: parsers[name](value) if name in parsers else value for name, value in options.items()}
     if "settings" in options:
         from rszoo.training.recipes import require_settings

@@ -88,12 +88,21 @@ def print_classes(report: dict[str, Any], unit: str, more: dict[str, str]) -> No
 
 def scene_scores(report: dict[str, Any]) -> str:
     """The headline of a training or evaluation report."""
-    low, high = report["oa_interval"]
-    kappa = "undefined" if report["kappa"] is None else f"{report['kappa']:.4f}"
-    lines = [
-        f"OA {report['oa']:.2%} (95% interval {low:.2%} to {high:.2%}) on {report['samples']:,} images; "
-        f"kappa {kappa}, macro F1 {report['macro_f1']:.4f}."
-    ]
+    if "map" in report:
+        lines = [
+            "mAP {map:.2%} on {samples:,} images; micro F1 {f1_micro:.4f}, macro F1 {f1_macro:.4f}.".format(
+                **report
+            )
+        ]
+    else:
+        low, high = report["oa_interval"]
+        kappa = "undefined" if report["kappa"] is None else f"{report['kappa']:.4f}"
+        lines = [
+            f"OA {report['oa']:.2%} (95% interval {low:.2%} to {high:.2%}) on {report['samples']:,} images; "
+            f"kappa {kappa}, macro F1 {report['macro_f1']:.4f}."
+        ]
+    if others := report.get("images_of_other_classes"):
+        lines.append(f"{others:,} images of other classes were not scored.")
     if report["left_out"]:
         lines.append(
             f"{report['left_out']:,} more were left out: training had them, their copies or their places."

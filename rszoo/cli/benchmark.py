@@ -13,7 +13,8 @@ from rszoo.progress import is_main_process
 
 def command(
     models: Annotated[
-        list[str] | None, typer.Argument(help="Names or model folders. Default: rdn_cbam and two backbones.")
+        list[str] | None,
+        typer.Argument(help="Names, folders or mynet.py:MyNet. Default: rdn_cbam and two more."),
     ] = None,
     data: Annotated[
         list[str] | None, typer.Option(metavar="D", help=f"{_options.DATA_HELP} Repeatable. Default: demo.")
@@ -21,6 +22,9 @@ def command(
     train_ratio: Annotated[
         list[float] | None,
         typer.Option(metavar="R", help="Repeatable. Default: the set's own split, or 0.8."),
+    ] = None,
+    shots: Annotated[
+        list[int] | None, typer.Option(metavar="K", help="Train on K images of each class. Repeatable.")
     ] = None,
     repeats: Annotated[int | None, typer.Option(metavar="N", help="Splits to average. Default: 3.")] = None,
     recipe: Annotated[str | None, typer.Option(help=f"{_options.RECIPE_HELP} Default: probe.")] = None,
@@ -41,6 +45,8 @@ def command(
     field: _options.Field = None,
     layer: _options.Layer = None,
     tile: _options.Tile = None,
+    multi_label: _options.MultiLabel = False,
+    band_names: _options.BandNames = None,
     groups: _options.Groups = None,
     block: _options.Block = None,
     nodata: _options.Nodata = None,
@@ -64,6 +70,7 @@ def _show(document: dict[str, Any], out: Path) -> None:
         split = (
             "its own split" if row["train_ratio"] is None else f"{100 * row['train_ratio']:g}% for training"
         )
+        split += f", {row['shots']} shots" if row["shots"] else ""
         warning = ", SYNTHETIC: never ranked" * row["synthetic"]
         warning += ", LEAKED by augmenting before the split: never ranked" * row["protocol"].startswith(
             "leaky"
@@ -72,7 +79,18 @@ def _show(document: dict[str, Any], out: Path) -> None:
         groups.setdefault(f"{row['data']}, {split}, {row['recipe']['name']}, {runs}{warning}", []).append(row)
     for title, rows in groups.items():
         print(title)
-        print_table(("Model", "OA %", "Params", "GMACs", "Samples/s", "ms", "MB"), map(_cells, rows))
+        print_table(
+            (
+                "Model",
+                "OA %" if rows[0]["map"] is None else "mAP %",
+                "Params",
+                "GMACs",
+                "Samples/s",
+                "ms",
+                "MB",
+            ),
+            map(_cells, rows),
+        )
         ways = sorted(
             {f"{r['image_size']} px, {r['precision']}, {r['runtime']}, batch {r['batch_size']}" for r in rows}
         )
@@ -90,7 +108,8 @@ def _cells(row: dict[str, Any]) -> tuple[str, ...]:
     low, high = row["samples_per_s_quartiles"]
     return (
         row["label"],
-        f"{100 * row['oa']:.2f}" + ("" if row["oa_std"] is None else f" ± {100 * row['oa_std']:.2f}"),
+        f"{100 * row['score']:.2f}"
+        + ("" if row["score_std"] is None else f" ± {100 * row['score_std']:.2f}"),
         f"{row['params']:,}",
         f"{row['gmacs']:.2f}",
         f"{row['samples_per_s']:.1f} ± {(high - low) / 2:.1f}",

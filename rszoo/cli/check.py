@@ -17,13 +17,15 @@ def command(
     field: _options.Field = None,
     layer: _options.Layer = None,
     tile: _options.Tile = None,
+    multi_label: _options.MultiLabel = False,
+    band_names: _options.BandNames = None,
     groups: _options.Groups = None,
     block: _options.Block = None,
     nodata: _options.Nodata = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Count a data set's classes, sizes and bands, and find corrupt files and duplicates."""
-    if problems := run(rszoo.check, dict(locals()), _print_findings)["problems"]:
+    if problems := run(rszoo.check, _options.for_twin(locals()), _print_findings)["problems"]:
         raise RszooError("\n".join(problems))
 
 

@@ -13,10 +13,20 @@ def command(
     model: _options.TrainedModel,
     data: _options.Data,
     out: Annotated[Path | None, typer.Option(help="A folder for report.html and report.json.")] = None,
+    network: _options.Network = None,
+    class_map: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A table that pairs the data's classes with the model's."),
+    ] = None,
+    shared_classes: Annotated[
+        bool, typer.Option("--shared-classes", help="Score only the classes that both have.")
+    ] = False,
     labels: _options.Labels = None,
     field: _options.Field = None,
     layer: _options.Layer = None,
     tile: _options.Tile = None,
+    multi_label: _options.MultiLabel = False,
+    band_names: _options.BandNames = None,
     groups: _options.Groups = None,
     part: Annotated[
         str | None, typer.Option(help="train, val, test or all. Default: the test part, or else all.")
@@ -37,7 +47,7 @@ def command(
 
 
 def _show(report: dict[str, Any], out: Path | None) -> None:
-    print_classes(report, "Images", {"F1": "f1"})
+    print_classes(report, "Images", {"F1": "f1"} | ({"AP": "average_precision"} if "map" in report else {}))
     print(scene_scores(report))
     if out:
         print(f"The report is {out / 'report.html'}.")

@@ -12,6 +12,7 @@ def command(
     models: Annotated[list[str], typer.Argument(help="One or more names, model folders or hf-hub:IDs.")],
     image: Annotated[str, typer.Argument(help="The image file.")],
     out: Annotated[Path, typer.Option(help="The .png figure to write.")],
+    network: _options.Network = None,
     label: Annotated[
         str | None, typer.Option(help="The class to explain. Default: each model's answer.")
     ] = None,
@@ -30,6 +31,7 @@ def command(
         models,
         image,
         out,
+        network=network,
         label=label,
         bands=chosen,
         scale=scale,

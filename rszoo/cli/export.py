@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from rszoo.cli._options import Overwrite
+from rszoo.cli._options import Network, Overwrite
 from rszoo.cli._output import JsonFlag, print_json
 
 
 def command(
     model: Annotated[str, typer.Argument(help="A model folder, hf-hub:owner/name, or a registered name.")],
     out: Annotated[Path, typer.Option(help="The .onnx file to write.")],
+    network: Network = None,
     image_size: Annotated[
         int | None, typer.Option(help="The side that the file resizes to. Default: the model's own.")
     ] = None,
@@ -30,7 +31,7 @@ def command(
     import rszoo
 
     source = rszoo.create_model(model) if untrained else model
-    result = rszoo.export(source, out, image_size=image_size, int8=int8, overwrite=overwrite)
+    result = rszoo.export(source, out, network=network, image_size=image_size, int8=int8, overwrite=overwrite)
     if json:
         print_json(dataclasses.asdict(result) | {"path": str(result.path)})
         return

@@ -12,6 +12,7 @@ def command(
     model: _options.TrainedModel,
     raster: Annotated[str, typer.Argument(help="A raster of any size, its URL, a product or a STAC item.")],
     out: Annotated[Path, typer.Option(help="The class map to write, as .tif.")],
+    network: _options.Network = None,
     tile: Annotated[
         int | None, typer.Option(metavar="PIXELS", help="Default: the ground size of a training scene.")
     ] = None,

@@ -23,6 +23,7 @@ def command(
     form: Annotated[
         str, typer.Option("--format", help="What to print without --out: table, csv or jsonl.")
     ] = "table",
+    network: _options.Network = None,
     top_k: Annotated[int, typer.Option(metavar="K", help="How many classes to give for each image.")] = 3,
     embeddings: Annotated[
         bool, typer.Option("--embeddings", help="Give each image's feature vector, in place of classes.")
@@ -48,6 +49,7 @@ def command(
     from rszoo.outputs.rows import print_rows
 
     options = {
+        "network": network,
         "bands": _options.band_numbers(bands),
         "scale": scale,
         "offset": offset,
@@ -76,6 +78,11 @@ def _print_table(rows: Iterable[dict[str, Any]], path_width: int, label_width: i
     """Line by line, as the rows come."""
     for number, row in enumerate(rows):
         path, label, probability, *rest = row.values()
+        if "labels" in row:
+            print(
+                "".join(letter if letter.isprintable() else "?" for letter in f"{path:{path_width}}  {label}")
+            )
+            continue
         if not number:
             print(f"{'Path':{path_width}}  {'Label':{label_width}}  Probability{'  Then' * bool(rest)}")
         others = ", ".join(f"{name} {share:.1%}" for name, share in zip(rest[::2], rest[1::2], strict=True))

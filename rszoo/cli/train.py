@@ -11,7 +11,7 @@ from rszoo.cli._output import JsonFlag, run, scene_scores
 
 def command(
     model: Annotated[
-        str, typer.Argument(help="A name of this project or of timm, a model folder, or hf-hub:ID.")
+        str, typer.Argument(help="A name of rszoo or timm, a model folder, hf-hub:ID, or mynet.py:MyNet.")
     ],
     data: _options.Data,
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
@@ -22,10 +22,13 @@ def command(
     val_ratio: Annotated[
         float, typer.Option(metavar="R", help="Hold this share of training out, to watch.")
     ] = 0.0,
+    shots: Annotated[int | None, typer.Option(metavar="K", help="Train on K images of each class.")] = None,
     labels: _options.Labels = None,
     field: _options.Field = None,
     layer: _options.Layer = None,
     tile: _options.Tile = None,
+    multi_label: _options.MultiLabel = False,
+    band_names: _options.BandNames = None,
     groups: _options.Groups = None,
     block: _options.Block = None,
     nodata: _options.Nodata = None,

@@ -1,6 +1,7 @@
 """What is in a data set, and what is wrong with it."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ def check(
     groups: str | None = None,
     block: float | None = None,
     nodata: float | None = None,
+    multi_label: bool = False,
+    band_names: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """Count a data set's classes, sizes and bands, and find its corrupt files and duplicates.
 
@@ -34,24 +37,32 @@ def check(
         splits allow for those.
     """
     scenes = open_scenes(
-        data, labels=labels, field=field, layer=layer, tile=tile, groups=groups, block=block, nodata=nodata
+        data,
+        labels=labels,
+        field=field,
+        layer=layer,
+        tile=tile,
+        groups=groups,
+        block=block,
+        nodata=nodata,
+        multi_label=multi_label,
+        band_names=band_names,
     )
     survey = survey_scenes(scenes)
     facts = survey.facts[survey.readable]
     sizes = Counter(f"{width}×{height}" for height, width in facts[["height", "width"]].tolist())
     parts = [part for part in ("train", "val", "test") if len(scenes.part(part))]
-    counts = {
-        part: np.bincount(scenes.labels[scenes.part(part)], minlength=len(scenes.class_names))
-        for part in parts
-    }
+    members = {name: scenes.has(label) for label, name in enumerate(scenes.class_names)}
     return {
         "data": scenes.name,
         "images": len(scenes),
         "classes": [
-            {"name": name, "images": int(total), **{part: int(counts[part][label]) for part in parts}}
-            for label, (name, total) in enumerate(
-                zip(scenes.class_names, np.bincount(scenes.labels), strict=True)
-            )
+            {
+                "name": name,
+                "images": int(own.sum()),
+                **{part: int(own[scenes.part(part)].sum()) for part in parts},
+            }
+            for name, own in members.items()
         ],
         "sizes": dict(sizes.most_common()),
         "bands": dict(Counter(str(kind) for kind in survey.pixel_formats if kind.bands).most_common()),
@@ -84,7 +95,7 @@ def _duplicates(scenes: SceneSet, survey: Survey) -> list[dict[str, Any]]:
             "images": [scenes.names[index] for index in members],
             "same_pixels": len(set(exact[members].tolist())) == 1,
             "across_splits": len(set(scenes.parts[members])) > 1,
-            "across_classes": len(set(scenes.labels[members])) > 1,
+            "across_classes": len(set(map(scenes.label_text, members))) > 1,
         }
         for members in groups.values()
         if len(members) > 1

@@ -215,7 +215,7 @@ class Converter:
             require_units(own.band_names or (), own.band_units, units, name, "give --scale 1")
         if own.dtype == "uint8" and not any(map(is_reflectance, units)) and _holds_bytes(pixels):
             return 1
-        if own.reflectance:  # which is stored from 0 to 1, or else times 10,000
+        if own.reflectance and pixels.dtype != np.uint8:  # which is stored from 0 to 1, or else times 10,000
             whole = pixels.dtype.kind != "f" or (pixels.max() > _BRIGHTEST and not self.knows(units))
             return own.value_max / own.reflectance / (10_000 if whole else 1)
         if pixels.dtype == own.dtype or (self.offset is not None and own.dtype != "uint8"):

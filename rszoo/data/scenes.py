@@ -35,6 +35,9 @@ class SceneSet:
     groups: np.ndarray | None = None  # each image's named group, or ""
     group_column: str = ""
     label_column: str = ""
+    # For several labels an image, (images, classes). `labels` is then each one's rarest, to stratify by.
+    present: np.ndarray | None = None
+    band_names: tuple[str, ...] | None = None  # for files that have none
     label_unit: str = ""  # for chips of a raster, what their groups are: polygons, points or blocks
     class_codes: Sequence[int] | None = None  # in a label raster
     white: float | None = None  # the reflectance that 255 stands for, where the catalogue states it
@@ -47,6 +50,12 @@ class SceneSet:
     def imagery(self, index: int) -> Imagery:
         if not isinstance(imagery := self.read(index), Imagery):
             imagery = read_scene(imagery, self.names[index], self.nodata)
+        if self.band_names:
+            if len(self.band_names) != (count := imagery.pixels.shape[2]):
+                raise RszooError(
+                    f"{self.names[index]} has {count} bands, but {len(self.band_names)} are named."
+                )
+            imagery = replace(imagery, band_names=self.band_names)
         if self.orientations is None:
             return imagery
         mirrored, quarters = divmod(int(self.orientations[index]), 4)
@@ -57,8 +66,31 @@ class SceneSet:
     def title(self) -> str:
         return f"{self.name} (synthetic)" if self.synthetic else self.name
 
+    @property
+    def multi_label(self) -> bool:
+        return self.present is not None
+
+    @property
+    def targets(self) -> np.ndarray:
+        """What a model learns, in the form that its task takes."""
+        return self.labels if self.present is None else self.present
+
+    def has(self, label: int) -> np.ndarray:
+        return self.labels == label if self.present is None else self.present[:, label]
+
+    def label_text(self, index: int) -> str:
+        own = [self.labels[index]] if self.present is None else np.flatnonzero(self.present[index])
+        return ";".join(self.class_names[label] for label in own)
+
     def labels_among(self, class_names: Sequence[str], indices: np.ndarray) -> np.ndarray:
         """The labels of those images as positions in a model's `class_names`, matched by name."""
+        if self.present is not None:
+            table = np.zeros((len(indices), len(class_names)), bool)
+            for label in np.flatnonzero(self.present[indices].any(0)):
+                table[:, positions([self.class_names[label]], class_names, self.name)[0]] |= self.present[
+                    indices, label
+                ]
+            return table
         present, labels = np.unique(self.labels[indices], return_inverse=True)
         return positions([self.class_names[label] for label in present], class_names, self.name)[labels]
 
@@ -73,6 +105,7 @@ class SceneSet:
             names=[f"{name}#{turn}" for name in self.names for turn in range(ORIENTATIONS)],
             parts=np.full(len(self) * ORIENTATIONS, ""),
             groups=None,
+            present=None if self.present is None else self.present.repeat(ORIENTATIONS, 0),
             read=lambda index: self.read(index // ORIENTATIONS),
             orientations=np.tile(np.arange(ORIENTATIONS), len(self)),
         )
@@ -104,3 +137,20 @@ def collect(
         tuple(sorted(declared - found.keys())),
     )
     return SceneSet(name, tuple(known), labels, names, np.array(parts), read, empty)
+
+
+def collect_labels(
+    name: str,
+    names: Sequence[str],
+    labels: Sequence[Sequence[str]],
+    parts: Sequence[str],
+    read: Callable[[int], bytes | Path],
+) -> SceneSet:
+    """`collect`, for any number of labels an image."""
+    flat = [label for own in labels for label in own]
+    if not (known := in_order(flat)):
+        raise RszooError(f"{name} holds no labelled images.")
+    present = np.zeros((len(names), len(known)), bool)
+    present[np.arange(len(names)).repeat(list(map(len, labels))), positions(flat, known)] = True
+    rarest = np.where(present, present.sum(0), len(names) + 1).argmin(1)
+    return SceneSet(name, tuple(known), rarest, names, np.array(parts), read, present=present)

@@ -70,11 +70,14 @@ def choose_ratio(scenes: SceneSet, train_ratio: float | None) -> float | None:
     return train_ratio
 
 
-def make_split(survey: Survey, ratio: float | None, seed: int, val_ratio: float = 0.0) -> Split:
+def make_split(
+    survey: Survey, ratio: float | None, seed: int, val_ratio: float = 0.0, shots: int | None = None
+) -> Split:
     """The data set's own split if `ratio` is None, else a stratified random one of all its images.
 
     Args:
         val_ratio: The share of the training part to hold out for validation.
+        shots: Train on only so many of each class's training images, drawn by the seed.
     """
     if (scenes := survey.scenes).empty_classes:
         names = first_few(map(repr, scenes.empty_classes))
@@ -103,21 +106,45 @@ def make_split(survey: Survey, ratio: float | None, seed: int, val_ratio: float 
                 + (", or give a smaller --tile." if scenes.label_unit else ".")
             )
         split = split.leaving_out(near)
-    if absent := sorted(set(range(len(scenes.class_names))) - set(scenes.labels[split.train].tolist())):
+    if absent := [
+        label for label in range(len(scenes.class_names)) if not scenes.has(label)[split.train].any()
+    ]:
         names = first_few(repr(scenes.class_names[label]) for label in absent)
         raise RszooError(f"The class {names} of {scenes.name} has no images in the training part.")
-    return split
+    return split if shots is None else replace(split, train=_draw(survey, split.train, shots, seed))
 
 
-def _divide(survey: Survey, indices: np.ndarray, ratio: float, salt: str) -> tuple[np.ndarray, np.ndarray]:
-    """Order by a hash of the pixels, so that neither file names nor library versions change the result."""
+def _shuffled(survey: Survey, indices: np.ndarray, salt: str) -> np.ndarray:
+    """Ordered by a hash of the pixels, so that neither file names nor library versions change the result."""
     scenes, exact = survey.scenes, survey.fingerprints["exact"].tolist()
 
     def rank(index: int) -> bytes:
         orientation = "" if scenes.orientations is None else scenes.orientations[index]
         return hashlib.sha256(f"{salt} {exact[index]} {orientation}".encode()).digest()
 
-    order = np.array(sorted(indices.tolist(), key=rank))
+    return np.array(sorted(indices.tolist(), key=rank))
+
+
+def _draw(survey: Survey, indices: np.ndarray, shots: int, seed: int) -> np.ndarray:
+    """Different images. One with several labels counts for each, so the rarest class draws first."""
+    if shots < 1:
+        raise RszooError(f"--shots must be 1 or more, not {shots}.")
+    scenes, order = survey.scenes, _shuffled(survey, indices, f"shots {seed}")
+    order = order[np.unique(_firsts(survey.groups[order]))]
+    members, taken = (
+        [scenes.has(label)[order] for label in range(len(scenes.class_names))],
+        np.zeros(len(order), bool),
+    )
+    for name, own in sorted(zip(scenes.class_names, members, strict=True), key=lambda pair: pair[1].sum()):
+        if own.sum() < shots:
+            raise RszooError(f"The class {name!r} has {own.sum()} different images to train on, not {shots}.")
+        taken[np.flatnonzero(own & ~taken)[: max(shots - (own & taken).sum(), 0)]] = True
+    return order[taken]
+
+
+def _divide(survey: Survey, indices: np.ndarray, ratio: float, salt: str) -> tuple[np.ndarray, np.ndarray]:
+    scenes, order = survey.scenes, _shuffled(survey, indices, salt)
+    lenient = scenes.label_unit or scenes.multi_label
     # A set in every orientation is split as if its images were unrelated: that is the leak on show.
     kinds = (
         (survey.groups, survey.grouping.groups)
@@ -129,7 +156,7 @@ def _divide(survey: Survey, indices: np.ndarray, ratio: float, salt: str) -> tup
     different = np.bincount(
         np.unique(np.stack([labels, groups]), axis=1)[0], minlength=len(scenes.class_names)
     )
-    if len(few := np.flatnonzero(different < 2)) and not scenes.label_unit:
+    if len(few := np.flatnonzero(different < 2)) and not lenient:
         what = "places or groups" if survey.grouping.digest else "images"
         raise RszooError(
             f"The class {scenes.class_names[few[0]]!r} of {scenes.name} has fewer than two different {what}, "
@@ -137,7 +164,7 @@ def _divide(survey: Survey, indices: np.ndarray, ratio: float, salt: str) -> tup
         )
     listed = np.lexsort((groups, labels))
     taken = split_groups(labels, groups, ratio, by_samples=True)
-    for label in np.setdiff1d(labels, labels[taken]) if scenes.label_unit else ():
+    for label in np.setdiff1d(labels, labels[taken]) if lenient else ():
         taken |= groups == groups[labels == label][0]  # a class in one place is learned, and not tested
     taken = taken[listed]
     return order[listed][taken], order[listed][~taken]

@@ -121,6 +121,7 @@ class PixelFormat(NamedTuple):
 def survey_scenes(scenes: SceneSet) -> Survey:
     def content(index: int) -> str:
         turn = "" if scenes.orientations is None else f"#{scenes.orientations[index]}"
+        turn += "" if scenes.band_names is None else f" as {scenes.band_names}"
         turn += "" if scenes.nodata is None else f" without {scenes.nodata}"
         try:
             if isinstance(stored := scenes.read(index), Imagery):
@@ -132,7 +133,7 @@ def survey_scenes(scenes: SceneSet) -> Survey:
             return ""  # `_inspect` meets the same error, and names it
 
     contents = list(threaded(content, range(len(scenes))))
-    labelled = sorted(zip(contents, (scenes.class_names[label] for label in scenes.labels), strict=True))
+    labelled = sorted(zip(contents, map(scenes.label_text, range(len(scenes))), strict=True))
     path = cache_dir("surveys") / f"{digest(_VERSION, _FACTS, contents)}.npz"
     if path.exists():
         with np.load(path) as stored:

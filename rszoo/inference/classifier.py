@@ -19,7 +19,7 @@ from rszoo.hardware import pick_device, pick_precision
 from rszoo.imagery.fill import stray_mark, stray_mark_error
 from rszoo.imagery.image import Imagery
 from rszoo.imagery.pictures import Source, each_source, read_scene
-from rszoo.inference.runner import Headless, Runner, plain_output
+from rszoo.inference.runner import Headless, Runner, plain_output, probabilities_for
 from rszoo.models.factory import create_model, scene_classes
 from rszoo.progress import note
 from rszoo.runtime.rewriting import frozen_copy
@@ -42,6 +42,7 @@ class Prediction:
         label: The likeliest class. None if the file could not be used; `error` then says why.
         probability: That of `label`.
         top: The likeliest classes with their probabilities, best first.
+        labels: For a multi-label model, all whose probability is a half or more; else just `label`.
     """
 
     path: str | None
@@ -49,6 +50,7 @@ class Prediction:
     probability: float | None
     top: tuple[tuple[str, float], ...] = field(default=(), repr=False)
     error: str | None = None
+    labels: tuple[str, ...] = field(default=(), repr=False)
 
 
 class Classifier:
@@ -57,6 +59,7 @@ class Classifier:
     Args:
         model: A name such as ``rszoo_fast.ucm``, a model folder, ``hf-hub:owner/name``, or a module from
             `create_model`, which is copied.
+        network: For a folder of your own network, that network: ``mynet.py:MyNet``, a class or a function.
         bands: The images' bands to give the model, counted from 1.
         scale: A factor that brings the images' values to the model's range.
         offset: Is added after that. Without `scale` it is in the images' own units.
@@ -70,6 +73,7 @@ class Classifier:
         self,
         model: str | Path | nn.Module,
         *,
+        network: Any = None,
         bands: Sequence[int] | None = None,
         scale: float | None = None,
         offset: float | None = None,
@@ -85,7 +89,7 @@ class Classifier:
         if isinstance(model, nn.Module):
             self.name, self.model = type(model).__name__, frozen_copy(model, torch.device("cpu"))
         else:
-            self.name, self.model = str(model), create_model(model, pretrained=True).eval()
+            self.name, self.model = str(model), create_model(model, pretrained=True, network=network).eval()
         self.description = describe(self.model)
         self.converter = Converter(self.description.preprocessing, bands, scale, offset, any_range)
         self.nodata = nodata
@@ -96,7 +100,13 @@ class Classifier:
 
     @functools.cached_property
     def probabilities(self) -> Runner:
-        return Runner(self.model, self.converter.preprocessing, self.device, self.precision)
+        return Runner(
+            self.model,
+            self.converter.preprocessing,
+            self.device,
+            self.precision,
+            probabilities_for(self.description.task),
+        )
 
     @functools.cached_property
     def features(self) -> Runner:
@@ -148,7 +158,8 @@ class Classifier:
             if isinstance(row, RszooError):
                 return Prediction(path, None, None, error=str(row))
             top = tuple((names[i], float(row[i])) for i in np.argsort(-row, kind="stable")[:top_k].tolist())
-            return Prediction(path, *top[0], top)
+            chosen = np.array(names, object)[self.description.task.decided(row[None])[0]]
+            return Prediction(path, *top[0], top, labels=tuple(np.atleast_1d(chosen).tolist()))
 
         return itertools.starmap(prediction, self.rows(inputs))
 

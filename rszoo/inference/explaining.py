@@ -17,6 +17,7 @@ from rszoo.imagery.pictures import each_source, read_scene
 from rszoo.inference.classifier import Classifier
 from rszoo.inference.saliency import grad_cam, spatial_attention
 from rszoo.labels.names import find_classes
+from rszoo.models.factory import needs_network
 from rszoo.outputs.targets import PNG, output_file
 from rszoo.reports.explanations import draw_explanations
 
@@ -47,6 +48,7 @@ def explain(
     image: Any,
     out: str | Path | None = None,
     *,
+    network: Any = None,
     label: str | None = None,
     bands: Sequence[int] | None = None,
     scale: float | None = None,
@@ -58,7 +60,7 @@ def explain(
 ) -> list[Explanation]:
     """Grad-CAM, and the learned spatial attention where there is one, for each model.
 
-    The options from `bands` to `device` are those of `Classifier`.
+    `network` and the options from `bands` to `device` are those of `Classifier`.
 
     Args:
         image: A file, a Pillow image or an array.
@@ -76,7 +78,14 @@ def explain(
     picture, results, converters = read_scene(inputs[0], name, nodata), [], []
     for model in listed:
         classifier = Classifier(
-            model, bands=bands, scale=scale, offset=offset, nodata=nodata, any_range=any_range, device=device
+            model,
+            network=network if needs_network(model) else None,
+            bands=bands,
+            scale=scale,
+            offset=offset,
+            nodata=nodata,
+            any_range=any_range,
+            device=device,
         )
         classifier.in_range(inputs)
         results.append(_explain(classifier, classifier.read(inputs[0], name), label))
@@ -99,9 +108,11 @@ def _explain(classifier: Classifier, pixels: np.ndarray, label: str | None) -> E
     numbered = count and not classifier.description.class_names  # as ImageNet's are
     names = tuple(f"class {index}" for index in range(count)) if numbered else classifier.class_names
     model = classifier.model.to(classifier.device).requires_grad_(False)
-    image = classifier.converter.preprocessing.normalize(upload_images([pixels], classifier.device))
+    image = classifier.converter.preprocessing.normalize(
+        upload_images([pixels], classifier.device).contiguous()
+    )
     with torch.no_grad():
-        probabilities = model(image)[0].softmax(0)
+        probabilities = classifier.description.task.probabilities(model(image))[0]
     target = int(probabilities.argmax()) if label is None else find_classes([label], names).get(label)
     if target is None:
         raise unknown(f"class of {classifier.name}", str(label), names)

@@ -10,7 +10,7 @@ from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.imagery.files import printable
 from rszoo.imagery.pictures import each_source
-from rszoo.inference.classifier import Classifier, Prediction
+from rszoo.inference.classifier import Classifier
 from rszoo.outputs.rows import PREDICTIONS, Row, numbers, write_rows
 from rszoo.outputs.targets import output_file
 from rszoo.progress import progress
@@ -49,11 +49,20 @@ class Labelling:
         )
         self.label_width = 0 if embeddings else max(map(len, classifier.class_names))
         self.failures: list[dict[str, str]] = []
-        self._mine: Iterator[Row] = (
-            itertools.starmap(_embedding_row, classifier.rows(mine, embeddings=True))
-            if embeddings
-            else map(_row, classifier.predictions(mine, top_k))
-        )
+        if top_k < 1:
+            raise RszooError(f"top_k must be 1 or more, not {top_k}.")
+
+        def row(path: str | None, output: Any) -> Row:
+            if isinstance(output, RszooError):
+                return {"path": path, "error": str(output)}
+            if embeddings:
+                return {"path": path, "embedding": output}
+            return {
+                "path": path,
+                **classifier.description.task.columns(classifier.class_names, output, top_k),
+            }
+
+        self._mine = itertools.starmap(row, classifier.rows(mine, embeddings))
 
     def __iter__(self) -> Iterator[Row]:
         with progress("Labelling", len(self.files)) as advance:
@@ -85,25 +94,12 @@ class Labelling:
         return {"images": self.images, **rows, "failures": self.failures}
 
 
-def _embedding_row(path: str | None, row: Any) -> Row:
-    return {"path": path} | ({"error": str(row)} if isinstance(row, RszooError) else {"embedding": row})
-
-
-def _row(prediction: Prediction) -> Row:
-    row: Row = {"path": prediction.path}
-    if prediction.error:
-        return row | {"error": prediction.error}
-    for rank, (label, probability) in enumerate(prediction.top, 1):
-        suffix = f"_{rank}" * (rank > 1)
-        row |= {f"label{suffix}": label, f"probability{suffix}": round(probability, 6)}
-    return row
-
-
 def predict(
     model: _Path,
     paths: _Path | Sequence[_Path],
     out: _Path | None = None,
     *,
+    network: Any = None,
     top_k: int = 3,
     embeddings: bool = False,
     bands: Sequence[int] | None = None,
@@ -117,7 +113,7 @@ def predict(
 ) -> dict[str, Any]:
     """Label files, folders or patterns, as `rszoo predict` does. Under `torchrun` the files are shared.
 
-    The options from `bands` to `precision` are those of `Classifier`.
+    `network` and the options from `bands` to `precision` are those of `Classifier`.
 
     Args:
         out: A ``.csv``, ``.jsonl`` or ``.parquet`` file, written as the results come.
@@ -132,5 +128,5 @@ def predict(
         RszooError: The model cannot be used, or none of the files.
     """
     options: dict[str, Any] = {"bands": bands, "scale": scale, "offset": offset, "nodata": nodata}
-    options |= {"any_range": any_range, "precision": precision}
+    options |= {"network": network, "any_range": any_range, "precision": precision}
     return Labelling(model, paths, out, top_k, embeddings, device, overwrite, **options).report()

@@ -10,8 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from rszoo.data.transfer import download, upload_images
+from rszoo.errors import RszooError
 from rszoo.hardware import batch_size_for
 from rszoo.runtime.timing import time_calls
+from rszoo.tasks import Task
 from rszoo.weights.description import Preprocessing
 
 Item = TypeVar("Item")
@@ -27,8 +29,8 @@ def plain_output(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
     return network(images)
 
 
-def softmax_output(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-    return network(images).softmax(1)
+def probabilities_for(task: Task) -> Scorer:
+    return lambda network, images: task.probabilities(network(images))
 
 
 class Headless(nn.Module):
@@ -36,6 +38,10 @@ class Headless(nn.Module):
 
     def __init__(self, model: Any) -> None:
         super().__init__()
+        if not hasattr(model, "forward_head"):
+            raise RszooError(
+                f"{type(model).__name__} has no forward_features and forward_head to give its features."
+            )
         self.model = model
 
     def forward(self, images: Tensor) -> Tensor:
@@ -51,7 +57,7 @@ class Runner:
         preprocessing: Preprocessing,
         device: torch.device,
         precision: str,
-        scorer: Scorer = softmax_output,
+        scorer: Scorer = plain_output,
     ) -> None:
         self.network = self.tuned = network
         self.preprocessing = preprocessing

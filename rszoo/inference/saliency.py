@@ -20,6 +20,8 @@ def grad_cam(model: Any, image: Tensor, target: int) -> Tensor:
     class token it says little, so there each place keeps its own gradient (HiResCAM). After average pooling
     the two are the same.
     """
+    if not hasattr(model, "forward_head"):
+        return _normalised([_of_last_convolution(model, image, target)], image)
     members = list(getattr(model, "members", {"": model}).values())
     with torch.no_grad():
         maps = [member.forward_features(image) for member in members]
@@ -30,8 +32,33 @@ def grad_cam(model: Any, image: Tensor, target: int) -> Tensor:
             parts = _of_maps(model, maps, target)
         else:
             raise RszooError(f"{type(model).__name__} has no one map of features to explain.")
+    return _normalised(parts, image)
+
+
+def _normalised(parts: list[Tensor], image: Tensor) -> Tensor:
     heat = torch.stack([_enlarged(part.detach(), image) for part in parts]).sum(0).relu()
     return heat / heat.max().clamp(min=torch.finfo(heat.dtype).tiny)
+
+
+def _of_last_convolution(model: nn.Module, image: Tensor, target: int) -> Tensor:
+    """For a network without timm's methods: the last to run whose output is still a map."""
+    ran: list[nn.Module] = []
+    hooks = [
+        layer.register_forward_hook(lambda layer, _, output: ran.extend([layer] * (output.shape[-1] > 1)))
+        for layer in model.modules()
+        if isinstance(layer, nn.Conv2d)
+    ]
+    with torch.no_grad():
+        model(image)
+    for hook in hooks:
+        hook.remove()
+    if not ran:
+        raise RszooError(f"{type(model).__name__} has no convolution to explain.")
+    with torch.enable_grad():
+        found: Any = LayerGradientXActivation(model, ran[-1]).attribute(
+            image.clone().requires_grad_(), target
+        )
+    return found.sum(1, keepdim=True)
 
 
 def _of_maps(model: Any, maps: list[Tensor], target: int) -> list[Tensor]:

@@ -64,8 +64,8 @@ def refuse_several_labels(labels: Iterable[str], source: object) -> None:
             or (shared and any(uses[p] > 1 for label in lists for p in parts[label]))
         ):
             raise RszooError(
-                f"{source} has several labels an image, such as {lists[0]!r}. Only one class an image is "
-                "supported: keep one label, or name each combination with underscores to make it a class."
+                f"{source} has several labels an image, such as {lists[0]!r}. Give --multi-label, or "
+                "name each combination with underscores to make it a class."
             )
 
 
@@ -87,3 +87,9 @@ def positions(names: Sequence[str], known: Sequence[str], source: object = "the 
             f"Its classes are {first_few(known, 50)}."
         )
     return np.array([found[name] for name in names], np.int64)
+
+
+def split_labels(cells: Sequence[str], spaces: bool) -> list[list[str]]:
+    """Lists of labels, joined by the first of ``;``, ``|`` and ``,`` that any has, or else by `spaces`."""
+    mark = next((mark for mark in ";|," if any(mark in cell for cell in cells)), None if spaces else ";")
+    return [[label for part in cell.split(mark) if (label := part.strip(" []'\""))] for cell in cells]

@@ -102,7 +102,7 @@ def read_table(path: str | Path) -> Table:
     except UnicodeDecodeError as error:
         raise RszooError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
     rows = _split(path, text, _delimiter(path, text))
-    usual = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    usual = Counter(len(cells) for _, cells in rows[::-1]).most_common(1)[0][0]  # in a tie, not a title's
     width = max(_filled_width(cells) for _, cells in rows if len(cells) == usual)
     while len(rows) > 1 and _is_title(rows[0][1], rows[1][1], width):
         note(f"{path}: line {rows.pop(0)[0]} is taken for a title, and skipped.")

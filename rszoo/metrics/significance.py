@@ -16,9 +16,11 @@ class Score(Protocol):
     """What is needed of a record's run."""
 
     split: str
-    oa: float
     train_images: int
     test_images: int
+
+    @property
+    def score(self) -> float: ...
 
 
 def _by_split(runs: Sequence[Score]) -> dict[str, list[Score]]:
@@ -45,7 +47,7 @@ def _over_seeds(*sides: Sequence[Score]) -> tuple[float, float]:
     """The same for repeats on one split, which vary with the seed but never redraw the test images."""
     total = weighted = 0.0
     for runs in sides:
-        oas = [run.oa for run in runs]
+        oas = [run.score for run in runs]
         of_seeds = variance(oas) / len(oas)
         total += of_seeds + fmean(oas) * (1 - fmean(oas)) / max(runs[0].test_images, 1)
         weighted += of_seeds**2 / (len(oas) - 1)
@@ -53,13 +55,13 @@ def _over_seeds(*sides: Sequence[Score]) -> tuple[float, float]:
 
 
 def compare(runs: Sequence[Score], others: Sequence[Score]) -> dict[str, Any]:
-    """The OA of `runs` less that of `others` on the splits that both have, with a two-sided t test.
+    """The score of `runs` less that of `others` on the splits that both have, with a two-sided t test.
 
     The verdict is ``clear``, ``noise`` or ``too few``. With no split in common there is no difference.
     """
     ours, theirs = _by_split(runs), _by_split(others)
     pairs = [(ours[split], theirs[split]) for split in ours if split in theirs]
-    differences = [fmean(run.oa for run in a) - fmean(run.oa for run in b) for a, b in pairs]
+    differences = [fmean(run.score for run in a) - fmean(run.score for run in b) for a, b in pairs]
     result = {"shared_splits": len(pairs), "difference": fmean(differences) if pairs else None}
     if len(pairs) >= FEWEST:
         spread, freedom = _over_splits(differences, pairs[0][0][0])

@@ -10,10 +10,14 @@ from torch import nn
 from rszoo import hub
 from rszoo.errors import RszooError, first_few, unknown
 from rszoo.models._saved import FOLDER, HUB, config_file, load_saved, require_on_hub, saved_source
+from rszoo.models.satellite import SATELLITE_INPUTS
 from rszoo.outputs.files import read_json
+from rszoo.own_networks import OwnNetwork, own_network
 from rszoo.weights.bundled import is_scene_weights
-from rszoo.weights.description import describe
-from rszoo.weights.folder import CONFIG
+from rszoo.weights.description import Preprocessing, describe
+from rszoo.weights.folder import CONFIG, read_description, read_section
+
+Source = str | OwnNetwork  # what `resolve` gives
 
 
 def list_models(pattern: str = "", pretrained: bool = False) -> list[str]:
@@ -48,19 +52,34 @@ def _is_ours(name: str) -> bool:
     return timm.model_entrypoint(split_model_name_tag(name)[0]).__module__.startswith("rszoo.")
 
 
-def create_model(name: str | Path, pretrained: bool = False, **kwargs: Any) -> nn.Module:
+def create_model(name: Any, pretrained: bool = False, *, network: Any = None, **kwargs: Any) -> nn.Module:
     """Create a model of this project or of timm, or load a saved one. As in timm, it is in training mode.
 
     Args:
         name: A registered name, a model folder, or ``hf-hub:owner/name``. The last two always load their
             weights. A registered name wins over a folder; write ``./name`` for the folder.
         pretrained: Load a registered model's weights.
+        network: For a folder of your own network, that network: ``mynet.py:MyNet``, a class or a function.
         **kwargs: For timm, such as `num_classes`, `in_chans` and `features_only`.
 
     Raises:
         RszooError: The name is unknown, or the weights cannot be had or do not fit.
     """
-    source = resolve(name)
+    if isinstance(source := resolve(name), OwnNetwork):
+        return source.create(**kwargs)
+    if stored := needs_network(source):
+        if not (own := own_network(network)):
+            raise RszooError(
+                f"{name} holds weights for the network {stored}, and a model folder never runs code. "
+                "Name that network with --network FILE.py:NAME."
+            )
+        if kwargs:
+            raise RszooError(
+                f"A folder of your own network loads as it was saved, and takes no {min(kwargs)}."
+            )
+        return own.load(config_file(source).parent)
+    if network is not None:
+        raise RszooError(f"--network is for a folder of your own network, and {name} is not one.")
     if not timm.is_model(source):
         return load_saved(source, **kwargs)
     config = timm.get_pretrained_cfg(source)
@@ -72,8 +91,17 @@ def create_model(name: str | Path, pretrained: bool = False, **kwargs: Any) -> n
     return timm.create_model(source, pretrained=pretrained, **kwargs)
 
 
-def resolve(name: str | Path) -> str:
-    """`name` as timm takes it: registered, or prefixed with its source. Downloads nothing."""
+def needs_network(name: Any) -> str | None:
+    """The name of the user's network that a model folder was trained with, if any."""
+    source = resolve(name) if isinstance(name, str | Path) else None
+    is_folder = isinstance(source, str) and source.startswith(FOLDER)
+    return read_section(config_file(str(source))).get("network") if is_folder else None
+
+
+def resolve(name: Any) -> Source:
+    """`name` as timm takes it, registered or prefixed with its source, or else a user's network."""
+    if own := own_network(name):
+        return own
     text = str(name)
     if text.startswith((HUB, "hf_hub:")):
         return HUB + text[len(HUB) :]
@@ -97,33 +125,52 @@ def resolve(name: str | Path) -> str:
     raise unknown("model", text, timm.list_models(include_tags=bool(tag)))
 
 
-def short_name(source: str) -> str:
+def short_name(source: Source) -> str:
     """For tables and reports: a folder goes by its own name, without the path to it."""
+    source = str(source)
     return Path(source.removeprefix(FOLDER)).name if source.startswith(FOLDER) else source
 
 
-def stored_arguments(source: str) -> dict[str, Any]:
+def stored_arguments(source: Source) -> dict[str, Any]:
     """The constructor's arguments that a saved model was built with; none for a registered name."""
-    if timm.is_model(source):
+    if isinstance(source, OwnNetwork) or timm.is_model(source):
         return {}
     return read_json(config_file(source)).get("model_args") or {}
 
 
-def finetune_settings(source: str) -> dict[str, Any]:
+def finetune_settings(source: Source) -> dict[str, Any]:
     """The fields of the finetune recipe that a model sets for itself; see `finetuned_with`."""
+    if isinstance(source, OwnNetwork):
+        # Only layers that are known to be pretrained may be frozen or slowed.
+        known = source.has_weights and not isinstance(source.maker, nn.Module)
+        return {} if known else {"pretrained": None, "scale_rate": False, "frozen_stride": 0}
     name = source if timm.is_model(source) else str(read_json(config_file(source)).get("architecture"))
     return getattr(timm.model_entrypoint(name), "finetune", {}) if timm.is_model(name) else {}
 
 
-def has_weights(source: str) -> bool:
+def has_weights(source: Source) -> bool:
     """Whether ``pretrained=True`` can load something for a name that `resolve` gave."""
+    if isinstance(source, OwnNetwork):
+        return source.has_weights
     if not timm.is_model(source):
         return True
     config = timm.get_pretrained_cfg(source)
     return config is not None and bool(config.has_weights)
 
 
-def saved_folder(source: str) -> Path | None:
+def saved_folder(source: Source) -> Path | None:
     """The folder on this disk that holds the model, for a name that `resolve` gave."""
+    if isinstance(source, OwnNetwork):
+        return None
     saved = saved_source(registered_config(source)) if timm.is_model(source) else source
     return Path(saved.removeprefix(FOLDER)) if saved and saved.startswith(FOLDER) else None
+
+
+def declared_inputs(source: Source) -> Preprocessing | None:
+    """What a model's weights say that they take, without building it; None if they do not say."""
+    if isinstance(source, OwnNetwork):
+        return None
+    if timm.is_model(source):
+        return SATELLITE_INPUTS.get(str(registered_config(source).get("hf_hub_id")))
+    description = read_description(config_file(source))
+    return description.preprocessing if description else None

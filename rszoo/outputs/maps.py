@@ -19,7 +19,7 @@ from rszoo.outputs.polygons import POLYGONS, write_polygons
 from rszoo.outputs.targets import PNG, output_file
 
 NO_CONFIDENCE = 255
-Block = tuple[Window, tuple[np.ndarray, np.ndarray]]  # codes as `write_class_map` takes them, and percent
+Block = tuple[Window, Any]  # codes as `write_class_map` takes them, and percent
 
 
 class MapFiles:
@@ -42,6 +42,10 @@ class MapFiles:
         self.polygons = output_file(polygons, POLYGONS, inputs, overwrite) if polygons else None
         self._min_pixels = _pixels_in(min_area, grid)
 
+    def nodata(self, classes: int) -> np.ndarray:
+        """The value for it in each layer of a block."""
+        return np.array([code := nodata_code(classes), NO_CONFIDENCE], np.min_scalar_type(code))
+
     @together()
     def write(
         self,
@@ -60,7 +64,7 @@ class MapFiles:
 
             def codes() -> Iterator[tuple[Window, np.ndarray]]:
                 for window, (own, percent) in blocks:
-                    file.write(percent[None], window=window)
+                    file.write(percent[None].astype(np.uint8, copy=False), window=window)
                     yield window, own
 
             report = write_class_map(self.path, self.grid, class_names, codes(), tags, activity, class_codes)

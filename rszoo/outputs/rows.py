@@ -18,7 +18,7 @@ from rszoo.outputs.targets import FileType
 
 Row = dict[str, Any]  # every row has the same keys; a value is text, a number or a vector
 _OUR_COLUMNS = re.compile(
-    r"path,(label,probability(,label_\d+,probability_\d+)*|embedding|embedding_0(,embedding_\d+)*)"
+    r"path,(labels(,.?probability_.+)+|label,probability(,label_\d+,probability_\d+)*|embedding|embedding_0(,embedding_\d+)*)"
 )
 _ROW_GROUP = 1024
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")

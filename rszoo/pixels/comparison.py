@@ -45,7 +45,7 @@ class _Score:
     """Of one trial on one split. The first four are what `metrics.significance` takes."""
 
     split: str
-    oa: float
+    score: float
     train_images: int
     test_images: int
     figures: dict[str, Any]
@@ -115,7 +115,7 @@ def _experiments(
     shown = methods | {f"bpn-edbd, case {case}": by_case[case, "default"] for case in cases}
     shown[f"paper's network, case {last}"] = by_case[last, "paper-converged"]
     maps = {
-        f"{name}\n{scores[trial][0].oa:.1%}": classify_block(fitted[trial].coder(), blocks[trial])
+        f"{name}\n{scores[trial][0].score:.1%}": classify_block(fitted[trial].coder(), blocks[trial])
         for name, trial in shown.items()
     }
     timing = {
@@ -223,7 +223,7 @@ def _rows(
             | own[0].figures
             | grouped_score(tested[0].class_names, labels, predicted, groups)[1]
             | {name: fmean(score.figures[name] for score in own) for name in ("train_oa", "seconds")}
-            | {"oa_by_split": [score.oa for score in own]}
+            | {"oa_by_split": [each.score for each in own]}
         )
     best = max(range(len(rows)), key=lambda index: rows[index]["oa"])
     for index, (trial, row) in enumerate(zip(trials, rows, strict=True)):

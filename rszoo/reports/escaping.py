@@ -17,6 +17,7 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "±": r"$\pm$",
+        "†": r"$^\dagger$",
         "≈": r"$\approx$",
         "−": "$-$",
         "–": "--",

@@ -99,7 +99,7 @@ class _Evaluation:
         return {"x": x, "y": y, "decades": decades, "panels": panels, "chance": points(rates)}
 
 
-def _jpeg_uri(pixels: np.ndarray) -> str:
+def jpeg_uri(pixels: np.ndarray) -> str:
     image, buffer = Image.fromarray(pixels), io.BytesIO()
     image.thumbnail((THUMBNAIL_SIZE, THUMBNAIL_SIZE))
     image.save(buffer, "JPEG", quality=85)
@@ -148,7 +148,7 @@ def write_report(
 
     def examples(reference: int, predicted: int, limit: int) -> list[dict[str, Any]]:
         return [
-            {"name": str(names[index]), "uri": _jpeg_uri(thumbnail(index)), "probability": probability}
+            {"name": str(names[index]), "uri": jpeg_uri(thumbnail(index)), "probability": probability}
             for index, probability in evaluation.surest(reference, predicted, limit)
         ]
 

@@ -28,7 +28,14 @@ from rszoo.runtime.rewriting import (
     store_parameters_as,
     store_weights_as,
 )
-from rszoo.runtime.runtimes import GRAPH_RUNTIMES, PlainRuntime, Runtime, TorchRuntime, cpu_piece
+from rszoo.runtime.runtimes import (
+    GRAPH_RUNTIMES,
+    ContiguousRuntime,
+    PlainRuntime,
+    Runtime,
+    TorchRuntime,
+    cpu_piece,
+)
 from rszoo.runtime.winograd import use_winograd
 from rszoo.weights.description import Description, describe
 
@@ -108,7 +115,7 @@ class _Builder:
 
     def as_it_is(self, precision: str) -> Runtime:
         """For a network that cannot be tuned, such as one that views its maps or mixes a batch's images."""
-        built = PlainRuntime(self.network, precision)
+        built = ContiguousRuntime(self.network, precision)
         if precision != "float32":
             try:
                 self.reference.check(built, precision, 1)

@@ -47,6 +47,13 @@ class PlainRuntime(Runtime):
             return self.network(images).float().contiguous()
 
 
+class ContiguousRuntime(PlainRuntime):
+    """For a network that may call `view` on its maps, which fails if its input is channels-last."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return super().forward(images.contiguous())
+
+
 class TorchRuntime(PlainRuntime):
     """A network in channels-last layout: in pieces on a CPU, and as CUDA graphs on a GPU."""
 

@@ -10,7 +10,7 @@ from rszoo.data.survey import Survey
 from rszoo.imagery.bands import COLOURS, colour_bands, find_bands
 from rszoo.imagery.places import pack_outlines, unpack_outlines
 from rszoo.models.factory import resolve, short_name
-from rszoo.training.recipes import Recipe
+from rszoo.training.plan import TrainingPlan
 from rszoo.weights.description import Description, Preprocessing
 
 _STATISTICS_SAMPLE = 2000  # images; their mean and deviation are as good as those of millions
@@ -20,12 +20,16 @@ _MAP_STEP, _LEAST_STEP = 0.25, 4  # of a chip's side, and in pixels
 
 
 def trained_description(
-    before: Description, recipe: Recipe, size: int, survey: Survey, train: np.ndarray
+    before: Description, plan: TrainingPlan, survey: Survey, train: np.ndarray
 ) -> Description:
     """`before` is that of the starting weights, and `train` the images that they are trained on."""
+    recipe, inputs = plan.recipe, before.preprocessing
+    if plan.shared:
+        inputs = replace(inputs, band_names=plan.shared.names)
     teacher = {"teacher": short_name(resolve(recipe.teacher))} if recipe.teacher else {}  # not its path
     return Description(
-        _preprocessing(before.preprocessing, size, survey, train),
+        (plan.shared and plan.shared.preprocessing(plan.size, survey))
+        or _preprocessing(inputs, plan, survey, train),
         survey.scenes.class_names,
         recipe.settings() | teacher,
         pack(np.concatenate([unpack(before.trained_on), survey.fingerprints[train]])),
@@ -35,15 +39,18 @@ def trained_description(
         pack_outlines(
             np.concatenate([unpack_outlines(before.footprints), survey.grouping.footprints[train]])
         ),
+        multi_label=survey.scenes.multi_label,
         map_step=max(_MAP_STEP, _LEAST_STEP / survey.side) if survey.scenes.label_unit else None,
         class_codes=tuple(codes) if (codes := survey.scenes.class_codes) else None,
     )
 
 
-def _preprocessing(before: Preprocessing, size: int, survey: Survey, train: np.ndarray) -> Preprocessing:
+def _preprocessing(
+    before: Preprocessing, plan: TrainingPlan, survey: Survey, train: np.ndarray
+) -> Preprocessing:
     """Pretrained weights keep their own normalisation of RGB. All else is measured on `train`."""
-    facts, (bands, dtype) = survey.facts[train], survey.pixel_format()
-    if (bands, dtype) == (3, "uint8") and before.dtype == "uint8":
+    facts, bands, dtype, size = survey.facts[train], plan.bands, plan.pixel_format.dtype, plan.size
+    if (bands, dtype) == (3, "uint8") and before.is_rgb:
         before = replace(before, reflectance=survey.scenes.white)
         before = replace(before, band_names=None) if before.band_names == COLOURS else before
         try:
@@ -53,7 +60,7 @@ def _preprocessing(before: Preprocessing, size: int, survey: Survey, train: np.n
         return replace(before, size=size)
     value_range = (float(facts["low"].min()), float(facts["high"].max()))
     first = survey.scenes.imagery(int(train[0]))
-    inherited = before.band_names if before.dtype != "uint8" or before.band_names != COLOURS else None
+    inherited = before.band_names if plan.shared or (before.bands == bands and not before.is_rgb) else None
     names = inherited or (first.band_names and first.band_names[:bands])
     value_max = max(map(abs, value_range)) or 1.0
     raw = Preprocessing(size, (0.0,) * bands, (1.0,) * bands, dtype, value_max, value_range, names)

@@ -17,7 +17,7 @@ def fits_itself(model: nn.Module) -> bool:
 
 def classifiers(model: Any) -> list[nn.Module]:
     """Most models have one. Distilled transformers have two, and average them."""
-    classifier = model.get_classifier()
+    classifier = model.get_classifier() if hasattr(model, "get_classifier") else ()
     return list(classifier) if isinstance(classifier, tuple | list) else [classifier]
 
 
@@ -42,7 +42,8 @@ def fit_linear(features: Tensor, labels: np.ndarray, floor: float) -> tuple[Tens
     images. Its deviation is raised by `floor` times the mean deviation. Other features may be tiny and still
     tell much, as half of DenseNet's do.
 
-    `features` is overwritten. Returns the weight and bias for features as they were.
+    Several labels an image, as (images, classes), get a regression each. `features` is overwritten.
+    Returns the weight and bias for features as they were.
     """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
@@ -58,9 +59,20 @@ def fit_linear(features: Tensor, labels: np.ndarray, floor: float) -> tuple[Tens
         gram = (features @ features.T).double()
         gram.diagonal().add_(1e-4 * gram.diagonal().mean() + 1e-12)
         root = torch.linalg.cholesky(gram)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fitted = LogisticRegression(C=1.0, max_iter=300).fit((root if wide else features).numpy(), labels)
-    weight, bias = torch.from_numpy(fitted.coef_), torch.from_numpy(fitted.intercept_).float()
+    inputs = (root if wide else features).numpy()
+
+    def fit(targets: np.ndarray) -> np.ndarray:
+        """Rows of weights, each with its bias last."""
+        if targets.dtype == bool and targets.all() == targets.any():  # a label that all have, or none
+            return np.append(np.zeros(inputs.shape[1]), 10 if targets.all() else -10)[None].astype(
+                inputs.dtype
+            )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fitted = LogisticRegression(C=1.0, max_iter=300).fit(inputs, targets)
+        return np.column_stack([fitted.coef_, fitted.intercept_])
+
+    rows = torch.from_numpy(np.vstack(list(map(fit, np.atleast_2d(labels.T)))))
+    weight, bias = rows[:, :-1], rows[:, -1].float()
     if wide:
         weight = torch.linalg.solve_triangular(root, weight, upper=False, left=False).float() @ features
     weight = weight.float() / std

@@ -1,13 +1,12 @@
 """A digest of the code that a network runs, so that an edit to it makes new records, features and runs.
 
 It is of the functions as they are loaded, not of files: a comment changes nothing, and a class from a
-notebook counts like any other. Installed libraries count by their versions.
+notebook counts like any other. The large libraries count by their versions.
 """
 
 import contextlib
 import inspect
 import sys
-import sysconfig
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -17,15 +16,17 @@ from torch import nn
 from rszoo.cache import digest
 
 _NETWORK_CODE = ("rszoo.models", "rszoo.layers", "rszoo.ops")
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_LIBRARIES = {"torch", "torchvision", "timm", "transformers", "numpy", "scipy", "sklearn", "triton"}
+_STATE = ("training", "pretrained_cfg", "default_cfg")
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
 
 
-def code_digest(model: nn.Module) -> str:
+def code_digest(model: nn.Module, maker: Any = None) -> str:
+    """`maker` is what built it, for a user's network."""
     seen: set[int] = set()
-    parts = []
+    parts = [list(_walk(maker, seen))] if maker else []
     for module in model.modules():
-        settings = {key: value for key, value in vars(module).items() if key[0] != "_" and key != "training"}
+        settings = {key: value for key, value in vars(module).items() if key[0] != "_" and key not in _STATE}
         functions = [value for value in settings.values() if inspect.isroutine(value)]
         parts.append([_constant(value) for value in settings.values()])
         parts += [list(_walk(each, seen)) for each in (type(module), *functions)]
@@ -35,15 +36,14 @@ def code_digest(model: nn.Module) -> str:
 def _is_editable(name: str) -> bool:
     if name.partition(".")[0] == "rszoo":
         return name.startswith(_NETWORK_CODE)
-    file = getattr(sys.modules.get(name), "__file__", None)
-    if file is None:
-        return name.partition(".")[0] not in sys.stdlib_module_names and not name.startswith("torch")
-    return not file.startswith(_INSTALLED)
+    return name.partition(".")[0] not in _LIBRARIES | sys.stdlib_module_names
 
 
 def _constant(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [_constant(item) for item in value]
+    if isinstance(value, dict):
+        return [_constant(item) for item in value.items()]
     if isinstance(value, frozenset):
         return sorted(map(repr, value))
     return repr(value) if isinstance(value, _PLAIN) else None
@@ -53,7 +53,7 @@ def _walk(item: Any, seen: set[int]) -> Iterator[Any]:
     """What a class, a function or a constant consists of, and all that it names."""
     item = getattr(item, "__func__", item.fget if isinstance(item, property) else item)
     if not isinstance(item, type | FunctionType):
-        yield None if isinstance(item, list) else _constant(item)  # a global list is state
+        yield _constant(item)
     elif id(item) not in seen:
         seen.add(id(item))
         if isinstance(item, FunctionType):
@@ -86,5 +86,7 @@ def _walk_function(function: FunctionType, seen: set[int]) -> Iterator[Any]:
     for module in [value for value in values if isinstance(value, ModuleType)]:
         if _is_editable(module.__name__):
             values += [vars(module)[name] for name in names if name in vars(module)]
+    own = function.__module__.startswith("rszoo") if function.__module__ else False
     for value in values:
-        yield from _walk(value, seen)
+        if not (own and isinstance(value, list | dict)):  # ours are caches, and a user's are settings
+            yield from _walk(value, seen)

@@ -10,6 +10,7 @@ from rszoo.data.survey import Survey
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.inference.runner import Headless
+from rszoo.tasks import task_of
 from rszoo.training.features import equal_backbone, extract
 from rszoo.training.heads import fit_linear, fits_itself, head_layers, set_head
 from rszoo.weights.description import Preprocessing
@@ -24,6 +25,7 @@ class Probe:
         model_args: dict[str, Any],
         pretrained: bool,
         size: int,
+        bands: int,
         survey: Survey,
         engine: Engine,
     ) -> None:
@@ -31,8 +33,12 @@ class Probe:
         self.notes: list[str] = []
         self._extracted_with: Preprocessing | None = None
         self._extractor = model, model_args
-        shape = (1, survey.pixel_format().bands, size, size)
+        shape = (1, bands, size, size)
         example = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+        if fits_itself(model) and survey.scenes.multi_label:
+            raise RszooError(
+                f"{model.pretrained_cfg['architecture']} gives one class an image, and not several labels."
+            )
         if not fits_itself(model):
             _require_linear_head(model, example)
         if pretrained and (found := equal_backbone(model, example)):
@@ -50,7 +56,7 @@ class Probe:
                 *self._extractor, preprocessing, self.survey, self.engine
             )
             self._extracted_with = preprocessing
-        features, labels = self._features[train], self.survey.scenes.labels[train]
+        features, labels = self._features[train], self.survey.scenes.targets[train]
         if fits_itself(self.model):
             return self.model.get_classifier().fit(features, torch.from_numpy(labels), seed)
         self._head = fit_linear(features, labels, floor)
@@ -59,10 +65,10 @@ class Probe:
 
     @torch.no_grad()
     def probabilities(self, indices: np.ndarray) -> np.ndarray:
-        features = self._features[indices]
+        features, task = self._features[indices], task_of(self.survey.scenes.multi_label)
         if fits_itself(self.model):
             return self.model.get_classifier()(features).softmax(1).numpy()
-        return torch.nn.functional.linear(features, *self._head).softmax(1).numpy()
+        return task.probabilities(torch.nn.functional.linear(features, *self._head)).numpy()
 
 
 @torch.no_grad()

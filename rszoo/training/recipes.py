@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rszoo.errors import RszooError, unknown
-from rszoo.models.factory import finetune_settings
+from rszoo.models.factory import Source, finetune_settings
 
 
 class Recipe(BaseModel):
@@ -121,7 +121,7 @@ def require_settings(changes: dict[str, Any]) -> None:
         raise unknown("setting", min(strangers), known)
 
 
-def get_recipe(name: str, source: str | None = None, /, **settings: Any) -> Recipe:
+def get_recipe(name: str, source: Source | None = None, /, **settings: Any) -> Recipe:
     """The named recipe, for the model `source`, with some fields changed. A setting of None is no change."""
     if name not in RECIPES:
         raise unknown("recipe", name, RECIPES)

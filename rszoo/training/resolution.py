@@ -10,7 +10,7 @@ from rszoo.data.scenes import SceneSet
 from rszoo.data.sensors import averaging
 from rszoo.engine import Engine
 from rszoo.inference.maps.tiling import MIN_TILE
-from rszoo.inference.runner import Runner
+from rszoo.inference.runner import Runner, plain_output
 from rszoo.threads import threaded
 from rszoo.weights.description import Description
 
@@ -24,7 +24,10 @@ def accuracy_by_factor(
 ) -> Iterator[tuple[float, float]]:
     """Overall accuracy on those scenes, as a sensor with larger and larger pixels would average them."""
     converter, size = Converter(description.preprocessing), description.preprocessing.size
-    runner = Runner(model, description.preprocessing, engine.device, "float32")
+    runner, task = (
+        Runner(model, description.preprocessing, engine.device, "float32", plain_output),
+        description.task,
+    )
     labels = scenes.labels_among(description.class_names or (), indices)
 
     def coarser(index: int, factor: float) -> np.ndarray:
@@ -40,7 +43,8 @@ def accuracy_by_factor(
         each for each in FACTORS if each == 1 or (description.scene_pixels or 0) / each >= MIN_TILE
     ):
         images = threaded(lambda index: coarser(index, factor), indices.tolist())  # noqa: B023
-        yield factor, float(np.mean([row.argmax() for row in runner.rows_of(images)] == labels))
+        decided = task.decided(np.array(list(runner.rows_of(images))), 0)
+        yield factor, float(task.right(decided, labels).mean())
 
 
 def until_failing(accuracies: Iterable[tuple[float, float]]) -> tuple[float, dict[float, float]]:

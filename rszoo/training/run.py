@@ -1,6 +1,7 @@
 """`train`: from a data set to a model folder and its report."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,13 +29,14 @@ from rszoo.weights.folder import CONFIG, set_scene_size
 
 
 def train(
-    model: str | Path,
+    model: Any,
     data: str | Path,
     out: str | Path,
     *,
     recipe: str | None = None,
     train_ratio: float | None = None,
     val_ratio: float = 0.0,
+    shots: int | None = None,
     labels: str | Path | None = None,
     field: str | None = None,
     layer: str | None = None,
@@ -42,6 +44,8 @@ def train(
     groups: str | None = None,
     block: float | None = None,
     nodata: float | None = None,
+    multi_label: bool = False,
+    band_names: Sequence[str] | None = None,
     seed: int = 0,
     pixel_size: float | None = None,
     model_args: dict[str, Any] | None = None,
@@ -55,16 +59,21 @@ def train(
     The same call resumes a run that was stopped, and returns the report of one that is finished.
 
     Args:
+        model: What `create_model` takes; or your own network: ``mynet.py:MyNet``, ``package.module:name``,
+            a module, or a function that builds one from `num_classes` and `in_chans`.
         recipe: By default ``finetune``; ``scratch`` for a model with no weights, ``probe`` for a forest.
         train_ratio: The training share of a random split. By default the data set's own split, or else 0.8.
         val_ratio: The share of the training part that is held out, for the learning curves.
-        labels: Polygons, points or a label raster, if `data` is a raster or a product.
+        shots: Train on so many images of each class, drawn from the training part by the seed.
+        labels: Polygons, points or a label raster for a raster; a table, or a folder of them, for images.
         field: The field or column that holds the class, where several could.
         layer: That of `labels`, if they have several.
         tile: The side of a raster's chips, in pixels. By default about the width of a labelled patch.
         groups: The column of a label table whose groups stay on one side of a split. By default ``group``.
         block: The side in metres of squares that stay on one side.
         nodata: A mark of missing data that the files do not declare; NaN for none.
+        multi_label: A table's labels are lists, or an image has a row for each.
+        band_names: For images whose bands have none.
         pixel_size: In metres, for images without georeferencing. `map` sizes its tiles by it.
         model_args: For the model's constructor.
         overwrite: Replace another run in `out`, which stays whole until this one is finished.
@@ -84,12 +93,21 @@ def train(
     if pixel_size is not None and not 0 < pixel_size < float("inf"):
         raise RszooError(f"The pixel size must be a number of metres above 0, not {pixel_size:g}.")
     scenes = open_scenes(
-        data, labels=labels, field=field, layer=layer, tile=tile, groups=groups, block=block, nodata=nodata
+        data,
+        labels=labels,
+        field=field,
+        layer=layer,
+        tile=tile,
+        groups=groups,
+        block=block,
+        nodata=nodata,
+        multi_label=multi_label,
+        band_names=band_names,
     )
     scenes = replace(scenes, pixel_size=pixel_size or scenes.pixel_size)
     ratio, survey = choose_ratio(scenes, train_ratio), survey_scenes(scenes).readable_or_refused()
     split, plan = (
-        make_split(survey, ratio, seed, val_ratio),
+        make_split(survey, ratio, seed, val_ratio, shots),
         TrainingPlan.of(source, arguments, chosen, survey),
     )
     trainer = Trainer(plan, survey, engine)
@@ -121,7 +139,7 @@ def train(
         if trained.description.scene_metres:
             limit = coarsest_pixels(trained.model, trained.description, scenes, trained.split.test, engine)
             trained = replace(trained, description=replace(trained.description, coarsest=limit))
-        facts = trainer.facts(trained, ratio, seed, used_precision)
+        facts = trainer.facts(trained, ratio, seed, used_precision) | ({"shots": shots} if shots else {})
 
         def write() -> dict[str, Any]:
             assert claim is not None
@@ -131,7 +149,9 @@ def train(
                 report = report_scenes(
                     folder, survey, test, scenes.class_names, probabilities, converter, facts, trained.history
                 )
-                trainer.save(folder, trained, {"oa": report["oa"], **facts})
+                trainer.save(
+                    folder, trained, {key: report[key] for key in ("map", "oa") if key in report} | facts
+                )
             drop_checkpoints(folder)
             return report
 
@@ -148,7 +168,7 @@ def _finished_report(folder: Path) -> dict[str, Any] | None:
 def _write_split(path: Path, scenes: SceneSet, split: Split) -> None:
     parts = {"train": split.train, "val": split.val, "test": split.test, "left out": split.left_out}
     rows = (
-        (scenes.names[index], scenes.class_names[scenes.labels[index]], part)
+        (scenes.names[index], scenes.label_text(index), part)
         for part, indices in parts.items()
         for index in sorted(indices.tolist())
     )

@@ -17,7 +17,7 @@ from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.inference.runner import Runner
 from rszoo.progress import progress
-from rszoo.reports.scenes import summarize, write_report
+from rszoo.tasks import task_of
 
 UNKNOWN_HISTORY = "The weights' training images are unknown, and may include test images."
 # Ways to show an image several times at test. The probabilities of its views are averaged.
@@ -38,8 +38,10 @@ def score_scenes(
 ) -> tuple[np.ndarray, str]:
     """(images, classes) in the order of `indices`, and the precision that computed them."""
 
+    task = task_of(scenes.multi_label)
+
     def vote(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-        return torch.stack([network(view).softmax(1) for view in VIEWS[tta](images)]).mean(0)
+        return torch.stack([task.probabilities(network(view)) for view in VIEWS[tta](images)]).mean(0)
 
     runner = Runner(model, converter.preprocessing, engine.device, engine.requested_precision, vote)
     mine, rows = engine.share(np.arange(len(indices))), []
@@ -71,14 +73,15 @@ def report_scenes(
     scenes, grouping = survey.scenes, survey.grouping
     labels = scenes.labels_among(class_names, indices)
     groups = grouping.groups[indices] if grouping.digest else None
+    reports = task_of(scenes.multi_label).reports
     if out is None:
-        return summarize(class_names, labels, probabilities, groups) | facts
+        return reports.summarize(class_names, labels, probabilities, groups) | facts
 
     def thumbnail(position: int) -> np.ndarray:
         (pixels,) = converter.images(scenes, indices[position : position + 1])
         return displayable(pixels, converter.preprocessing.band_names)
 
-    return write_report(
+    return reports.write_report(
         out,
         title=f"{facts['model']} on {scenes.name}",
         class_names=class_names,

@@ -10,6 +10,7 @@ from rszoo.data.scenes import SceneSet
 from rszoo.engine import Engine
 from rszoo.labels.names import positions
 from rszoo.runtime.optimizing import optimize
+from rszoo.tasks import task_of
 from rszoo.training.descent.step import Teacher
 from rszoo.weights.description import Description
 
@@ -27,6 +28,6 @@ def as_teacher(model: Any, description: Description, scenes: SceneSet, size: int
     def teach(images: Tensor) -> Tensor:
         side = own.size if fixed_size else round(images.shape[-1] * own.size / size)
         resized = functional.interpolate(normalize(images), side, mode="bilinear", antialias=True)
-        return fast(resized).index_select(1, columns).softmax(1)
+        return task_of(scenes.multi_label).probabilities(fast(resized).index_select(1, columns))
 
     return teach

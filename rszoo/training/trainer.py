@@ -17,6 +17,7 @@ from rszoo.engine import Engine
 from rszoo.hardware import describe_device
 from rszoo.imagery.places import pack_outlines, unpack_outlines
 from rszoo.models.factory import create_model, resolve
+from rszoo.own_networks import OwnNetwork
 from rszoo.progress import note
 from rszoo.training.descent.batches import Batches
 from rszoo.training.descent.freezing import freeze_early_layers
@@ -55,11 +56,11 @@ class Trainer:
     @functools.cached_property
     def identity(self) -> str:
         """Changes with anything but the split and the seed that can change a result."""
-        plan, name = self.plan, self.plan.recipe.teacher
+        plan, name, own = self.plan, self.plan.recipe.teacher, isinstance(self.plan.source, OwnNetwork)
         teacher = create_model(name, pretrained=True) if name else None
         taught = None if teacher is None else describe(teacher)
         return digest(
-            (weights_digest(self._start), describe(self._start)) if plan.pretrained else plan.source,
+            (weights_digest(self._start), describe(self._start)) if plan.pretrained or own else plan.source,
             taught and (weights_digest(teacher, with_head=bool(taught.trained_on)), taught),
             plan.arguments,
             plan.recipe.settings(),
@@ -72,13 +73,13 @@ class Trainer:
     @functools.cached_property
     def code(self) -> str:
         """Changes with the code of the network, which `identity` leaves out."""
-        return code_digest(self._start)
+        return code_digest(self._start, getattr(self.plan.source, "maker", None))
 
     def fit(self, split: Split, seed: int, checkpoints: Path) -> Trained:
         """Train on `split.train`, resuming from what the folder `checkpoints` holds."""
         plan, recipe, survey, engine = self.plan, self.plan.recipe, self.survey, self.engine
         model = plan.create(seed) if recipe.epochs else self._start
-        description = trained_description(describe(model), recipe, plan.size, survey, split.train)
+        description = trained_description(describe(model), plan, survey, split.train)
         preprocessing, split = description.preprocessing, split.unseen_by(describe(model), survey)
         if not recipe.epochs:
             details = self._probe.fit(preprocessing, split.train, recipe.deviation_floor, seed)
@@ -114,7 +115,7 @@ class Trainer:
         frozen = []
         if plan.pretrained and preprocessing.is_rgb:  # for other bands or depths, the early layers must learn
             frozen = freeze_early_layers(model, batches.side, recipe.frozen_stride)
-        step = Step(model, recipe, preprocessing, engine, teacher, frozen)
+        step = Step(model, recipe, preprocessing, engine, teacher, frozen, description.task)
         return Trained(
             model, description, split, descend(step, batches, checkpoints / "checkpoint.safetensors")
         )
@@ -159,6 +160,8 @@ class Trainer:
 
     @property
     def notes(self) -> list[str]:
+        if isinstance(source := self.plan.source, OwnNetwork) and source.has_weights:
+            return ["It starts from weights of its own, whose training images rszoo does not know."]
         if self.plan.recipe.grid_sampling:
             return ["The score is a vote over 14 patches of each image. Cost and speed are those of one."]
         return [] if self.plan.recipe.epochs else self._probe.notes
@@ -179,7 +182,13 @@ class Trainer:
 
     def _new_probe(self, model: nn.Module) -> Probe:
         return Probe(
-            model, self.plan.model_args, self.plan.pretrained, self.plan.size, self.survey, self.engine
+            model,
+            self.plan.model_args,
+            self.plan.pretrained,
+            self.plan.size,
+            self.plan.bands,
+            self.survey,
+            self.engine,
         )
 
     def _fit_teacher(self, name: str, split: Split, seed: int, checkpoints: Path) -> Trained:

@@ -6,7 +6,13 @@ from rszoo.reports.escaping import markdown
 from rszoo.weights.description import Description
 
 PLACEHOLDER = "rszoo.create_model(FOLDER)"  # `publish` puts the repository here
-_SHARES = {"oa": "Overall accuracy", "oob_error": "Out-of-bag error, which is optimistic"}
+_SHARES = {
+    "map": "mAP",
+    "f1_micro": "Micro F1",
+    "f1_macro": "Macro F1",
+    "oa": "Overall accuracy",
+    "oob_error": "Out-of-bag error, which is optimistic",
+}
 
 
 def _coarsest(description: Description) -> str:

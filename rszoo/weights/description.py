@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rszoo.tasks import Task, task_of
+
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
@@ -60,6 +62,11 @@ class Description:
     # For a model that names the centre of a tile: the side of a map's cell, as a share of the tile's.
     map_step: float | None = dataclasses.field(default=None, repr=False)
     class_codes: tuple[int, ...] | None = dataclasses.field(default=None, repr=False)  # of a label raster
+    multi_label: bool = dataclasses.field(default=False, repr=False)
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.multi_label)
 
     def after_changes(self, model: nn.Module) -> "Description":
         """What still holds for `model`, which has these weights but may have other bands or a new head."""

@@ -14,7 +14,8 @@ from rszoo.weights.card import model_card
 from rszoo.weights.compact import compress, state_digest
 from rszoo.weights.description import Description, Preprocessing
 
-# Format 2 adds int8 tensors and a frozen backbone, and 3 `_PHYSICAL`. A folder has the lowest that holds it.
+# Format 2 adds int8 tensors and a frozen backbone, and 3 units, other tasks and users' networks.
+# A folder has the lowest that holds it.
 FORMAT = 3
 _PHYSICAL = ("band_units", "reflectance")
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
@@ -45,12 +46,17 @@ def save_model(
     if preprocessing.bands != 3:
         kept.pop("first_conv", None)  # older timm would take the layer for an RGB one, and drop it
     tensors = {key: value.detach().cpu().contiguous().clone() for key, value in model.state_dict().items()}
-    described = dataclasses.asdict(description)
+    described, network = dataclasses.asdict(description), source.get("network")
     inputs = described["preprocessing"] = {
         key: value for key, value in described["preprocessing"].items() if value or key not in _PHYSICAL
     }
-    latest = inputs.keys() & set(_PHYSICAL) or description.map_step
-    own = {"format": 3 if latest else 2 if backbone or storage == "int8" else 1, "facts": facts}
+    latest = inputs.keys() & set(_PHYSICAL) or description.map_step or description.multi_label or network
+    own: dict[str, Any] = {
+        "format": 3 if latest else 2 if backbone or storage == "int8" else 1,
+        "facts": facts,
+    }
+    if network:
+        own["network"] = network
     if backbone:
         own["backbone"] = _take_backbone(tensors, backbone)
     config = {
@@ -128,6 +134,7 @@ def read_description(config_file: Path) -> Description | None:
             stored.get("coarsest"),
             stored.get("map_step"),
             stored.get("class_codes") and tuple(stored["class_codes"]),
+            stored.get("multi_label", False),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise RszooError(f"The rszoo section of {config_file} is damaged, at {error}.") from error

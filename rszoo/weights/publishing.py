@@ -9,7 +9,7 @@ from huggingface_hub import CommitOperationAdd, errors
 
 from rszoo import hub
 from rszoo.errors import RszooError
-from rszoo.models.factory import create_model, resolve, saved_folder
+from rszoo.models.factory import create_model, needs_network, resolve, saved_folder
 from rszoo.outputs.files import read_json
 from rszoo.weights.card import PLACEHOLDER, model_card
 from rszoo.weights.description import describe
@@ -38,6 +38,8 @@ def publish(
     root = saved_folder(resolve(folder))
     if root is None or not (root / WEIGHTS).is_file():
         raise RszooError(f"{folder} is not a model folder with a {WEIGHTS}, as `rszoo train` writes.")
+    if stored := needs_network(root):
+        raise RszooError(f"{folder} needs the code of {stored}, which nobody could load from the Hub.")
     card = _card(root, create_model(root)).replace(PLACEHOLDER, f'rszoo.create_model("hf-hub:{repo_id}")')
     if not huggingface_hub.get_token():
         raise RszooError("Publishing needs a token with write access. Run `hf auth login`, or set HF_TOKEN.")

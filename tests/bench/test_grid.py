@@ -204,3 +204,16 @@ def test_help_loads_no_numerical_library():
     script = "import sys; from rszoo.cli import build_app; build_app(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=Path(__file__).parents[2])
     assert not {"torch", "numpy", "pydantic", "PIL"} & set(loaded.split())
+
+
+def test_shots_are_drawn_anew_for_each_seed(backbone, tints, tmp_path):
+    for part, seed in (("train", 0), ("test", 1)):
+        class_folders(tmp_path / "data" / part, seed=seed)
+    few, more = rszoo.benchmark(backbone, tmp_path / "data", shots=[1, 4], out=tmp_path / "out")["results"]
+    assert [(run["train_images"], run["test_images"]) for run in few["runs"] + more["runs"]] == [
+        (3, 30)
+    ] * 3 + [(12, 30)] * 3
+    assert len({run["split"] for run in more["runs"]}) == 3 and "--shots 4" in more["command"]
+    assert [group["shots"] for group in rszoo.leaderboard(tmp_path / "out")["groups"]] == [1, 4]
+    with pytest.raises(RszooError, match="has 8 different images to train on, not 9"):
+        rszoo.benchmark(backbone, tints, shots=9, out=tmp_path / "out")

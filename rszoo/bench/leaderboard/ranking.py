@@ -1,5 +1,6 @@
 """Finding records, and ranking those that can be compared."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from rszoo.errors import RszooError
 from rszoo.metrics.significance import compare
 
 OTHER_RESULTS = ("ground-sizes", "speed", "pixels", MODELS)  # folders whose JSON files have other formats
-GROUP_FIELDS = ("data", "data_fingerprint", "classes", "protocol", "train_ratio", "track")
+GROUP_FIELDS = ("data", "data_fingerprint", "classes", "protocol", "train_ratio", "shots", "track")
 LEAKY = "Leaky protocol: the images were augmented before the split, so test images have twins in training."
 
 
@@ -33,15 +34,15 @@ def find_records(folder: Path) -> dict[str, Record]:
     return dict(unique.values())
 
 
-def _kind(record: Record) -> tuple[object, ...]:
-    """Equal for records whose accuracies can be compared."""
+def kind(record: Record) -> tuple[object, ...]:
+    """Equal for records that were scored on the same splits."""
     # The same images may come with another split of their own, which no ratio tells apart.
     own_split = min(record.runs, key=lambda run: run.seed).split if record.protocol == "given-split" else None
     return (
         record.data_fingerprint,
         record.protocol,
         record.train_ratio,
-        record.track,
+        record.shots,
         own_split,
         record.grouping,
     )
@@ -59,7 +60,7 @@ def _row(file: str, name: str, record: Record) -> dict[str, Any]:
 def _ranked_rows(records: Mapping[str, Record]) -> list[dict[str, Any]]:
     names = row_names(records)
     # Rounded, so that equal counts of right answers tie whatever the order of the sum.
-    scores = {file: round(record.oa, 10) for file, record in records.items()}
+    scores = {file: round(record.score, 10) for file, record in records.items()}
     order = sorted(records, key=lambda file: (-scores[file], names[file]))
     places: dict[float, int] = {}
     return [
@@ -83,9 +84,10 @@ def rank(records: Mapping[str, Record]) -> dict[str, Any]:
     real = [(file, record) for file, record in records.items() if not record.synthetic]
     kinds: dict[tuple[object, ...], dict[str, Record]] = defaultdict(dict)
     for file, record in sorted(
-        real, key=lambda item: (item[1].data, item[1].train_ratio or 1, item[1].track)
+        real,
+        key=lambda item: (item[1].data, item[1].train_ratio or 1, item[1].shots or math.inf, item[1].track),
     ):
-        kinds[record.rankable, *_kind(record)][file] = record
+        kinds[record.rankable, record.track, *kind(record)][file] = record
     groups, unranked = [], []
     for (rankable, *_), members in kinds.items():
         if rankable:

@@ -11,6 +11,7 @@ from rszoo.data.scenes import SceneSet
 from rszoo.data.sources.folders import open_zip
 from rszoo.data.sources.hub import open_repository
 from rszoo.errors import RszooError
+from rszoo.imagery.bands import SENTINEL2
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Entry:
     label_column: str | None = None
     pixel_size: float | None = None  # in metres; None where it varies
     white: float | None = None  # the reflectance that 255 stands for
+    band_names: tuple[str, ...] | None = None
 
 
 CATALOGUE = {
@@ -36,12 +38,23 @@ CATALOGUE = {
     ),
     "aid": Entry(
         "isaaccorley/aid",
+        revision="e6767964e40f567a18eac6e6ca5fce397e4ce411",
         archive="AID.zip",
+        part_lists="aid-{part}.txt",
         checksum=("sha256", "79345ef1766e85f7b92cf556c809c4f32ff24228ae71aadf96780f74f48c26a4"),
     ),
     "resisc45": Entry("timm/resisc45"),
     "rsicb256": Entry("jonathan-roberts1/RSI-CB256", label_column="label_2"),  # label_1 is the coarse level
     "eurosat": Entry("timm/eurosat-rgb", pixel_size=10, white=0.275),
+    "eurosat_ms": Entry(
+        "torchgeo/eurosat",
+        revision="1ce6f1bfb56db63fd91b6ecc466ea67f2509774c",
+        archive="EuroSATallBands.zip",
+        checksum=("sha256", "751f070f9bffa2eed48b24ca2dd0b02959280c08837e8c9a5532a67ba611df59"),
+        part_lists="eurosat-{part}.txt",
+        pixel_size=10,
+        band_names=tuple(sorted(SENTINEL2.values(), key=lambda name: name == "nir08")),  # B8A is stored last
+    ),
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from rszoo import hub
 from rszoo.cache import cache_dir, digest
-from rszoo.data.scenes import PARTS, SceneSet, collect
+from rszoo.data.scenes import PARTS, SceneSet, collect, collect_labels
 from rszoo.data.sources.folders import folder_name
 from rszoo.errors import RszooError, first_few, unknown
 from rszoo.imagery.pictures import read_file
@@ -88,16 +88,21 @@ def _scenes(
             raise unknown("column", label_column, split.features)
         label = label_column or _column(source, split.features, "label", _LABEL_NAMES, datasets.ClassLabel)
         images, values = split.data.column(image), split.data.column(label).to_pylist()
-        if values and isinstance(values[0], list):
-            raise RszooError(f"{source} has several labels an image. Only one class an image is supported.")
-        class_names = getattr(split.features[label], "names", None)
+        feature, several = split.features[label], any(isinstance(value, list) for value in values)
+        class_names = getattr(getattr(feature, "feature", feature), "names", None)
         rows = [row for row, value in enumerate(values) if value not in (None, -1)]
         if len(rows) < len(values):
             note(
                 f"{source}: {len(values) - len(rows)} images in {split_name} have no label, and are not used."
             )
         names += [f"{split_name}/{row}" for row in rows]
-        classes += [class_names[values[row]] if class_names else str(values[row]) for row in rows]
+        classes += [
+            [
+                class_names[each] if class_names else str(each)
+                for each in (values[row] if several else [values[row]])
+            ]
+            for row in rows
+        ]
         parts += [PARTS.get(split_name, "")] * len(rows)
         cells += [(images, row) for row in rows]
 
@@ -108,7 +113,9 @@ def _scenes(
             return cell
         return cell["bytes"] or (fetch(cell["path"]) if cell["bytes"] is None and cell["path"] else b"")
 
-    return replace(collect(name, names, classes, parts, read), label_column=label)
+    if any(len(own) != 1 for own in classes):
+        return replace(collect_labels(name, names, classes, parts, read), label_column=label)
+    return replace(collect(name, names, [own[0] for own in classes], parts, read), label_column=label)
 
 
 def _column(source: str, features: Any, what: str, usual: tuple[str, ...], kind: type) -> str:

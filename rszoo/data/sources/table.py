@@ -1,30 +1,73 @@
 """A table of paths and labels."""
 
-from dataclasses import replace
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from rszoo.data.scenes import PARTS, SceneSet, collect
-from rszoo.errors import RszooError, unknown
-from rszoo.imagery.files import SUFFIXES, is_clutter
-from rszoo.labels.names import distinct, find_classes, refuse_several_labels
-from rszoo.labels.tables import read_table
+from rszoo.data.scenes import PARTS, SceneSet, collect, collect_labels
+from rszoo.errors import RszooError, first_few, unknown
+from rszoo.imagery.files import SUFFIXES, images_below, is_clutter
+from rszoo.labels.names import as_name, distinct, find_classes, refuse_several_labels, split_labels
+from rszoo.labels.tables import Table, read_table
 
 _PATH = ("path", "file path", "image path", "file name", "file", "image", "image name")
-_LABEL = ("class name", "label name", "label", "class", "category")
+_LABEL = ("class name", "label name", "label", "labels", "class", "category", "tags")
 
 
 _METADATA = "metadata.csv"
+_SPLIT = ("split", "part", "subset")
+_TABLES = (".csv", ".tsv", ".txt")
 
 
-class _Rows(NamedTuple):
-    files: list[Path]
-    names: list[str]
+@dataclass(frozen=True)
+class TableOptions:
+    field: str | None = None
+    groups: str | None = None
+    multi_label: bool = False
+    images: Path | None = None  # the folder that the paths start from; by default each table's
+
+
+class _Row(NamedTuple):
+    file: Path
+    name: str
     labels: list[str]
-    parts: list[str]
-    groups: list[str]
+    part: str
+    group: str | None
+    ticked: bool  # whether its table has a column for each class
+
+
+def part_tables(folder: Path) -> dict[Path, str]:
+    """The tables named train, val and test in a folder, each with its part."""
+    files = (file for file in sorted(folder.iterdir()) if file.suffix.lower() in _TABLES)
+    return {file: PARTS[file.stem.casefold()] for file in files if file.stem.casefold() in PARTS}
+
+
+def has_class_columns(path: Path) -> bool:
+    with contextlib.suppress(RszooError):
+        table = read_table(path)
+        return table.column(*_LABEL) is None and bool(_class_columns(table, [0]))
+    return False
+
+
+def _class_columns(table: Table, others: Collection[int | None]) -> list[int]:
+    """Those that hold only 0 and 1, if there are several."""
+    columns = [index for index in range(len(table.rows[0])) if index not in others]
+    found = [index for index in columns if {as_name(row[index]) for row in table.rows[1:]} <= {"0", "1"}]
+    if len(found) < 2 or len(table.rows) < 2:
+        return []
+    for index in set(columns) - set(found):  # one slip must not drop a class
+        slips = [
+            row for row, cells in enumerate(table.rows) if row and as_name(cells[index]) not in ("0", "1")
+        ]
+        if 2 * len(slips) < len(table.rows) - 1:
+            raise table.error(slips[0], f"{table.rows[0][index]!r} must be 0 or 1")
+    return found
 
 
 def metadata_tables(folder: Path, field: str | None) -> dict[Path, str]:
@@ -48,50 +91,99 @@ def metadata_tables(folder: Path, field: str | None) -> dict[Path, str]:
     return tables
 
 
-def open_label_tables(name: str, tables: dict[Path, str], field: str | None, groups: str | None) -> SceneSet:
-    """Paths are relative to their table. A column named `split` gives the data set's own split."""
-    each = (_read_rows(path, part, field, groups) for path, part in tables.items())
-    rows = _Rows(*([cell for cells in column for cell in cells] for column in zip(*each, strict=True)))
-    scenes = collect(name, rows.names, rows.labels, rows.parts, rows.files.__getitem__)
-    if len(rows.groups) == len(scenes):
-        scenes = replace(scenes, groups=np.array(rows.groups), group_column=groups or "group")
-    return replace(scenes, label_column=field or "label")
+def open_label_tables(name: str, tables: dict[Path, str], options: TableOptions) -> SceneSet:
+    """A column named `split` gives the data set's own split, if the tables themselves do not."""
+    rows = [row for path, part in tables.items() for row in _read_rows(path, part, options)]
+    if options.multi_label:  # an image may have a row for each label
+        merged: dict[Path, _Row] = {}
+        for row in rows:
+            first = merged.setdefault(row.file, row._replace(labels=[]))
+            first.labels.extend(row.labels)
+        rows = list(merged.values())
+    files, names, labels, parts, groups, ticked = map(list, zip(*rows, strict=True))
+    if options.multi_label or (any(ticked) and any(len(own) != 1 for own in labels)):
+        scenes = collect_labels(name, names, labels, parts, files.__getitem__)
+    else:
+        scenes = collect(name, names, [own[0] for own in labels], parts, files.__getitem__)
+    if None not in groups:
+        scenes = replace(scenes, groups=np.array(groups), group_column=options.groups or "group")
+    return replace(scenes, label_column=options.field or "label")
 
 
-def _read_rows(path: Path, part: str, field: str | None, groups: str | None) -> _Rows:
-    table = read_table(path)
-    first = table.rows[0]
-    columns: tuple[int | None, ...]
+def _read_rows(path: Path, part: str, options: TableOptions) -> Iterator[_Row]:
+    table, field, groups = read_table(path), options.field, options.groups
+    first, classes = table.rows[0], []
+    columns: list[int | None]
     for column in filter(None, (field, groups)):
         if table.column(column) is None:
             raise unknown("column", column, first)
     if images := [index for index, cell in enumerate(first) if Path(cell).suffix.lower() in SUFFIXES]:
         if len(first) > 2:
             raise table.error(0, "a table of more than two columns needs a header that names path and label")
-        columns = (images[0], 1 - images[0], None, None)
+        columns = [images[0], 1 - images[0], None, None]
     else:
-        wanted = (_PATH, [field] if field else _LABEL, ("split", "part", "subset"), [groups or "group"])
-        columns, table = tuple(table.column(*names) for names in wanted), table.body()
+        wanted = (_PATH, [field] if field else _LABEL, _SPLIT, [groups or "group"])
+        columns = [table.column(*names) for names in wanted]
+        if columns[1] is None and (classes := _class_columns(table, [columns[0] or 0, *columns])):
+            columns[0] = columns[0] or 0
+        table = table.body()
     path_column, label_column, part_column, group_column = columns
-    if path_column is None or label_column is None:
+    if path_column is None or (label_column is None and not classes):
         missing = "path" if path_column is None else "label; --field names another"
         raise RszooError(f"{path} has no column named {missing}. Its header is: {', '.join(first)}.")
     names = [name.replace("\\", "/") for name in table.texts(path_column)]
+    if label_column is None:
+        labels = [[first[index] for index in classes if as_name(row[index]) == "1"] for row in table.rows]
+    elif options.multi_label:
+        labels = split_labels([row[label_column] for row in table.rows], len(set(names)) == len(names))
+    else:
+        labels = _one_label_each(table, names, table.texts(label_column))
     parts = [part] * len(names) if part_column is None else table.texts(part_column)
-    refuse_several_labels(labels := table.texts(label_column), path)
-    classes = find_classes(labels, distinct(labels))
-    given: dict[str, str] = {}
-    for row, (name, label, own) in enumerate(zip(names, labels, parts, strict=True)):
-        if not (path.parent / name).is_file():
-            raise table.error(row, f"there is no file {path.parent / name}")
+    find = _Finder(options.images or path.parent)
+    for row, (name, own) in enumerate(zip(names, parts, strict=True)):
         if own and own.casefold() not in PARTS:
             raise table.error(row, f"the split is {own!r}, and must be train, val or test")
+        try:
+            file = find(name)
+        except LookupError as error:
+            raise table.error(row, str(error)) from None
+        shown = f"{path.parent.name}/{name}" if part and path.name == _METADATA else name
+        group = None if group_column is None else table.rows[row][group_column]
+        yield _Row(file, shown, labels[row], PARTS.get(own.casefold(), ""), group, bool(classes))
+
+
+def _one_label_each(table: Table, names: Sequence[str], labels: Sequence[str]) -> list[list[str]]:
+    refuse_several_labels(labels, table.path)
+    classes = find_classes(labels, distinct(labels))
+    given: dict[str, str] = {}
+    for row, (name, label) in enumerate(zip(names, labels, strict=True)):
         if classes[given.setdefault(name, label)] != classes[label]:
-            raise table.error(row, f"{name} has a second label. Only one class an image is supported")
-    return _Rows(
-        [path.parent / name for name in names],
-        [f"{path.parent.name}/{name}" for name in names] if part else names,
-        labels,
-        [PARTS.get(own.casefold(), "") for own in parts],
-        [] if group_column is None else [row[group_column] for row in table.rows],
-    )
+            raise table.error(row, f"{name} has a second label. Keep one, or give --multi-label")
+    return [[label] for label in labels]
+
+
+class _Finder:
+    """From a table's name to a file. Published tables often leave out the folder, or the suffix too."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = defaultdict(list)
+        for file in map(Path, images_below(self._root)):
+            for key in (file.name, file.stem, file.relative_to(self._root).with_suffix("").as_posix()):
+                found[key] += [file] if file not in found[key] else []
+        return found
+
+    def __call__(self, name: str) -> Path:
+        if (file := self._root / name).is_file():
+            return file
+        if len(found := self._by_name.get(name, [])) > 1:
+            raise LookupError(f"{name} could be any of {first_few(found, 3)}")
+        if not found:
+            advice = (
+                "" if self._by_name else ". Give the folder of images as --data, and the labels as --labels"
+            )
+            raise LookupError(f"there is no file {file}{advice}")
+        return found[0]

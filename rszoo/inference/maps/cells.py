@@ -11,10 +11,11 @@ from rasterio.windows import Window
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.imagery.windows import map_windows
+from rszoo.inference.classifier import Classifier
 from rszoo.inference.maps.tiles import Tile, Tiles
 from rszoo.inference.maps.tiling import Tiling
 from rszoo.inference.runner import Runner
-from rszoo.outputs.smoothing import Gaussian, likeliest
+from rszoo.outputs.smoothing import Gaussian
 from rszoo.progress import progress
 
 OpenTiles = Callable[[], contextlib.AbstractContextManager[Tiles]]
@@ -23,10 +24,10 @@ _RUN_BYTES = 16 << 20  # of the tiles in a task, as they are read or as the mode
 
 @dataclass(frozen=True)
 class Cells:
-    """Each array is (rows of cells, columns of cells)."""
+    """Each array ends in (rows of cells, columns of cells)."""
 
-    codes: np.ndarray  # classes count from 1; 0 where no tile with data reaches
-    percent: np.ndarray  # the probability of the class
+    layers: np.ndarray  # what the task makes of each cell's probabilities
+    reached: np.ndarray  # whether any tile with data covers it
     whole: np.ndarray  # whether every pixel is known to have data
     tiles: int  # that were classified
 
@@ -34,15 +35,21 @@ class Cells:
 def classify_cells(
     open_tiles: OpenTiles,
     tiling: Tiling,
-    runner: Runner,
-    classes: int,
+    classifier: Classifier,
     engine: Engine,
     threads: int | None,
-    smooth: float = 0,
+    smooth: float,
 ) -> Cells:
-    shape = tiling.down.cells, tiling.across.cells
-    codes, percent = np.zeros(shape, np.min_scalar_type(classes)), np.zeros(shape, np.uint8)
-    whole, counts = np.zeros(shape, bool), []
+    runner, task, classes = classifier.probabilities, classifier.description.task, len(classifier.class_names)
+    shape, blank = (
+        (tiling.down.cells, tiling.across.cells),
+        task.map_layers(np.zeros((classes, 1), np.float32)),
+    )
+    layers, (reached, whole), counts = (
+        np.zeros((len(blank), *shape), blank.dtype),
+        np.zeros((2, *shape), bool),
+        [],
+    )
     down, across = tiling.down, tiling.across
     cover = (1, 1) if tiling.centred else (down.tile // down.stride, across.tile // across.stride)
     gaussian = Gaussian(smooth, round((down.stride + across.stride) / 2))
@@ -53,7 +60,11 @@ def classify_cells(
             for offset in range(cover[1]):
                 part = whole[index : index + cover[0], offset : offset + len(row)]
                 part |= row[: part.shape[1], -1] > 0
-            counts.append(int(row.any(1).sum()))
+            if not np.isfinite(row).all():
+                raise RszooError(
+                    "The model's output is NaN or infinite. Check its weights, and the raster's range."
+                )
+            counts.append(int(row[:, -2].sum()))
             advance(len(row))
             yield row[:, :-1]
 
@@ -75,22 +86,25 @@ def classify_cells(
         progress("Classifying", tiling.down.tiles * tiling.across.tiles, "tiles") as advance,
     ):
         scored = _scored((tile for _, some in results for tile in some), runner, classes)
-        shares = (sums.T / np.maximum(sums.sum(1), 1e-9) for sums in tiling.blend(rows(scored, advance)))
+        # The last number of a cell is its weight: 1, or 0 without data.
+        shares = (sums.T / np.maximum(sums[:, -1], 1e-9) for sums in tiling.blend(rows(scored, advance)))
         own, blurred = itertools.tee(shares)
         for index, (row, sums) in enumerate(
             zip(own, gaussian.of_rows(blurred) if smooth else blurred, strict=True)
         ):
-            codes[index], percent[index] = likeliest(sums * row.any(0))
-    return Cells(codes, percent, whole, sum(counts))
+            layers[:, index], reached[index] = (
+                task.map_layers(sums[:-1] / np.maximum(sums[-1], 1e-9)),
+                row[-1] > 0,
+            )
+    return Cells(layers, reached, whole, sum(counts))
 
 
 def _scored(
     tiles: Iterator[tuple[np.ndarray | None, bool]], runner: Runner, classes: int
 ) -> Iterator[np.ndarray]:
-    """For each tile, its probabilities, all zero if it is empty, and last whether it is whole."""
+    """For each tile, its probabilities, whether it has data, and whether it is whole."""
     for whole, row in runner.rows((whole, image) for image, whole in tiles):
-        if row is not None and not np.isfinite(row).all():
-            raise RszooError(
-                "The model's output is NaN or infinite. Check its weights, and the raster's range."
-            )
-        yield np.append(np.zeros(classes, np.float32) if row is None else row, np.float32(whole))
+        scores = np.zeros(classes + 2, np.float32)
+        if row is not None:
+            scores[:-2], scores[-2:] = row, (1, whole)
+        yield scores

@@ -18,8 +18,6 @@ from rszoo.inference.classifier import Classifier
 from rszoo.inference.maps.cells import Cells, classify_cells
 from rszoo.inference.maps.tiles import Tiles, choose_bands, open_tiles
 from rszoo.inference.maps.tiling import Tiling, natural_tile
-from rszoo.outputs.class_map import nodata_code
-from rszoo.outputs.maps import NO_CONFIDENCE, MapFiles
 
 
 def map_raster(
@@ -27,6 +25,7 @@ def map_raster(
     raster: str | Path,
     out: str | Path,
     *,
+    network: Any = None,
     tile: int | None = None,
     overlap: float | None = None,
     smooth: float = 0.0,
@@ -45,7 +44,7 @@ def map_raster(
     """Classify a raster tile by tile, as `rszoo map` does. Under `torchrun` the rows of tiles are shared.
 
     It writes `out` on the raster's own grid, and beside it a confidence map and a PNG preview.
-    The options from `bands` to `precision` are those of `Classifier`.
+    `network` and the options from `bands` to `precision` are those of `Classifier`.
 
     Args:
         raster: A raster, its URL, a Landsat or Sentinel-2 product, or a STAC item.
@@ -70,6 +69,7 @@ def map_raster(
     offset, engine = None if source.product and scale is None else offset, Engine.start(device)
     classifier = Classifier(
         model,
+        network=network,
         bands=bands,
         scale=scale,
         offset=offset,
@@ -83,7 +83,7 @@ def map_raster(
     with source.open(numbers) as opened:
         opened = opened.with_nodata(nodata)
         grid, threads = opened.grid, 1 if opened.one_thread else None
-        files = MapFiles(out, polygons, source.files, overwrite, grid, min_area)
+        files = description.task.map_files(out, polygons, source.files, overwrite, grid, min_area)
         converter = Tiles(opened, classifier.converter).checked_converter()
     sides = natural_tile(grid, description, source.name) if tile is None else (tile, tile)
     overlap = 1 - (description.map_step or 1) if overlap is None else overlap
@@ -91,7 +91,7 @@ def map_raster(
     opener = functools.partial(
         open_tiles, source, numbers, opened.nodata, converter, description.scene_pixels, rows
     )
-    cells = classify_cells(opener, tiling, classifier.probabilities, len(names), engine, threads, smooth)
+    cells = classify_cells(opener, tiling, classifier, engine, threads, smooth)
     if not cells.tiles:
         raise RszooError(f"{source.name} holds no data: every pixel is nodata, masked or cloud.")
 
@@ -100,7 +100,7 @@ def map_raster(
             {OUTLINES_TAG: description.footprints} if description.footprints else {},
             grid.pixel_metres,
         )
-        paint = functools.partial(_paint, cells, tiling, nodata_code(len(names)))
+        paint = functools.partial(_paint, cells, tiling, files.nodata(len(names)))
         with map_windows(paint, opener, grid.windows(BLOCK), threads) as blocks:
             report = files.write(names, blocks, tags, description.class_codes, "Writing the maps")
         return report | {
@@ -113,19 +113,16 @@ def map_raster(
     return engine.on_main(write)
 
 
-def _paint(
-    cells: Cells, tiling: Tiling, nodata: int, tiles: Tiles, window: Window
-) -> tuple[np.ndarray, np.ndarray]:
+def _paint(cells: Cells, tiling: Tiling, nodata: np.ndarray, tiles: Tiles, window: Window) -> np.ndarray:
+    """The window's layers. `nodata` has a value for each."""
     rows, columns = (
         np.unique(np.arange(*span) // axis.stride, return_counts=True)
         for span, axis in zip(window.toranges(), (tiling.down, tiling.across), strict=True)
     )
     under = np.ix_(rows[0], columns[0])
-    codes, percent = (
-        each.repeat(columns[1], 1).repeat(rows[1], 0)
-        for each in (cells.codes[under].astype(np.min_scalar_type(nodata)), cells.percent[under])
-    )
+    layers = cells.layers[:, under[0], under[1]].astype(nodata.dtype).repeat(columns[1], 2).repeat(rows[1], 1)
     if not cells.whole[under].all():  # only then is the raster read again, for its mask
-        missing = ~tiles.valid(window) if cells.codes[under].any() else np.s_[:]
-        codes[missing], percent[missing] = nodata, NO_CONFIDENCE
-    return codes, percent
+        np.copyto(
+            layers, nodata[:, None, None], where=~tiles.valid(window) if cells.reached[under].any() else True
+        )
+    return layers

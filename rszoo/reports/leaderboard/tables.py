@@ -1,6 +1,7 @@
 """The leaderboard as tables of plain text, which each output format then escapes in its own way."""
 
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from rszoo.reports.pages import MISSING, number, percent
 Row = Mapping[str, Any]
 
 LEGEND = (
-    "OA is overall accuracy: the mean ± the standard deviation over runs. A gap is the difference in points "
+    "A gap is the difference in points "
     f'on the splits that two rows share. It is "clear" if p < {LEVEL} in a t test that allows for '
     f'overlapping splits, and otherwise within "noise". "too few" means too few splits to tell: it takes '
     f"{FEWEST} shared ones, or {FEWEST} seeds each on a fixed one."
@@ -22,6 +23,7 @@ class Cell(NamedTuple):
     text: str
     value: float | None = None  # what a column of numbers sorts by
     hint: str = ""
+    bold: bool = False
 
 
 class Column(NamedTuple):
@@ -88,7 +90,7 @@ def _share(ratio: float | None, otherwise: str) -> Cell:
 
 
 _RANK, _MODEL, _DATA = _number("Rank", "rank"), _text("Model", "name"), _text("Data", "data")
-_OA = Column("OA (%)", lambda row: _accuracy(row["oa"], row["oa_std"]))
+_OA = Column("OA (%)", lambda row: _accuracy(row["score"], row["score_std"]))
 _SPLITS = Column("Splits", _splits)
 _SPEED = _number("Samples/s", "samples_per_s", 1)
 
@@ -121,7 +123,7 @@ def _ranked_table(group: Row, title: str) -> ResultTable:
     columns = [
         _RANK,
         _MODEL,
-        _OA,
+        _OA if group["rows"][0]["map"] is None else _OA._replace(name="mAP (%)"),
         _SPLITS,
         Column("Gap to best", lambda row: _gap(row["against_best"])),
         Column("Gap to rank above", lambda row: _gap(row["against_above"]), detail=2),
@@ -141,11 +143,62 @@ def ranked_tables(groups: Sequence[Row]) -> list[ResultTable]:
     for group in groups:
         ratio = group["train_ratio"]
         split = "its own split" if ratio is None else f"{100 * ratio:g}% for training"
+        split += f", {group['shots']} shots" if group["shots"] else ""
         title = f"{group['data']}, {split}, {group['track']} track"
         seen[title] += 1
         suffix = f" (variant {seen[title]}: other images or split)" if seen[title] > 1 else ""
         tables.append(_ranked_table(group, title + suffix))
     return tables
+
+
+def _heading(column: Row) -> str:
+    split = "" if column["train_ratio"] is None else f" {100 * column['train_ratio']:g}%"
+    return (
+        f"{column['data']}{split}"
+        + f", {column['shots']} shots" * bool(column["shots"])
+        + ", mAP" * (column["metric"] != "OA")
+    )
+
+
+def _score(index: int, row: Row) -> Cell:
+    if not (cell := row["cells"][index]):
+        return Cell("")
+    text = _accuracy(cell["score"], cell["std"], "†" if cell["behind"] else "").text
+    return Cell(text, cell["score"], f"runs: {cell['runs']}", cell["best"])
+
+
+def overview_table(overview: Row) -> ResultTable:
+    """Speeds that were measured alike share a letter."""
+    rows = overview["rows"]
+    ways = [way for way, _ in Counter(f"{row['hardware']}, {row['precision']}" for row in rows).most_common()]
+    marks = {way: f" ({chr(ord('a') + index)})" if len(ways) > 1 else "" for index, way in enumerate(ways)}
+
+    def speed(row: Row) -> Cell:
+        return Cell(
+            number(row["samples_per_s"]) + marks[f"{row['hardware']}, {row['precision']}"],
+            row["samples_per_s"],
+        )
+
+    columns = [
+        _MODEL,
+        _text("Track", "track"),
+        *(
+            Column(_heading(each), functools.partial(_score, index))
+            for index, each in enumerate(overview["columns"])
+        ),
+        _number("Px", "image_size", detail=1),
+        _number("Params (M)", "params", 1, unit=1e6, detail=1),
+        _number("GMACs", "gmacs", 2, detail=1),
+        Column("Samples/s", speed),
+    ]
+    description = (
+        "Overall accuracy in percent, unless marked: mean ± standard deviation over runs. A heading gives "
+        "the training share, or none for the data set's own split. The best of a column is bold, and † marks "
+        f"a real gap to it (p < {LEVEL}). Costs are those of a row's first result."
+    )
+    return ResultTable(
+        "Results", description, columns, rows, [f"Samples/s{marks[way]}: {way}." for way in ways]
+    )
 
 
 def speed_table(hardware: str, rows: Sequence[Row]) -> ResultTable:

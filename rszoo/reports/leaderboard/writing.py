@@ -11,10 +11,12 @@ from rszoo.reports.escaping import latex, markdown
 from rszoo.reports.leaderboard.plots import speed_plot
 from rszoo.reports.leaderboard.tables import (
     LEGEND,
+    Cell,
     ResultTable,
     Row,
     apart_tables,
     by_hardware,
+    overview_table,
     ranked_tables,
     speed_table,
 )
@@ -26,7 +28,17 @@ _CSV_FIELDS = (
     *("gap_to_best", "p_to_best", "verdict_to_best", "gap_to_above", "p_to_above", "verdict_to_above"),
     *("image_size", "params", "gmacs", "samples_per_s", "latency_ms", "peak_memory_mb"),
     *("hardware", "runtime", "precision", "batch_size", "not_ranked_because", "notes"),
-    *("data_fingerprint", "commit", "date", "command", "file"),
+    *("data_fingerprint", "commit", "date", "command", "file", "shots", "map", "f1_micro", "f1_macro"),
+)
+_REPORTED_FIELDS = (
+    "data",
+    "train_ratio",
+    "model",
+    "reported_oa",
+    "reported_oa_std",
+    "leaked",
+    "source",
+    "note",
 )
 # Each file, and text by which an earlier leaderboard is told from someone's own file of that name.
 _FILES = {
@@ -38,14 +50,14 @@ _FILES = {
 }
 
 
-def _lines(table: ResultTable, escape: Callable[[str], str], separator: str) -> list[str]:
+def _lines(table: ResultTable, escape: Callable[[str], str], separator: str, bold: str) -> list[str]:
     """The header, then each row."""
-    rows = [table.header, *([cell.text for cell in cells] for cells in table.cells)]
-    return [separator.join(map(escape, row)) for row in rows]
+    rows = [list(map(Cell, table.header)), *table.cells]
+    return [separator.join((bold if cell.bold else "%s") % escape(cell.text) for cell in row) for row in rows]
 
 
 def _markdown_table(table: ResultTable) -> str:
-    header, *rows = _lines(table, markdown, " | ")
+    header, *rows = _lines(table, markdown, " | ", "**%s**")
     rule = " | ".join(":--" if column.text else "--:" for column in table.columns)
     grid = "\n".join(f"| {line} |" for line in (header, rule, *rows))
     parts = [f"## {markdown(table.title)}", markdown(table.description), grid, *map(markdown, table.notes)]
@@ -53,7 +65,7 @@ def _markdown_table(table: ResultTable) -> str:
 
 
 def _latex_table(table: ResultTable) -> str:
-    header, *rows = (rf"{line} \\" for line in _lines(table, latex, " & "))
+    header, *rows = (rf"{line} \\" for line in _lines(table, latex, " & ", r"\textbf{%s}"))
     alignment = "".join("l" if column.text else "r" for column in table.columns)
     lines = [
         r"\begin{table*}[!htp]",
@@ -90,19 +102,23 @@ def write_files(board: Row, out: Path, overwrite: bool = False) -> list[Path]:
     markdown_file, latex_file, html_file, csv_file, reported_file = paths
 
     ranked, apart = ranked_tables(board["groups"]), apart_tables(board["unranked"], board["reported"])
-    tables = [*ranked, *apart]
-    parts = ["# Leaderboard", markdown(LEGEND), *map(_markdown_table, tables), f"{_MADE_BY}.\n"]
+    main = [overview_table(board["overview"])] if ranked else []
+    tables = [*main, *apart]
+    parts = ["# Leaderboard", *map(_markdown_table, tables), f"{_MADE_BY}.\n"]
     write_text(markdown_file, "\n\n".join(parts))
     parts = [f"% {_MADE_BY}. It needs no package.", *(_latex_table(table.narrow()) for table in tables)]
-    write_text(latex_file, "\n\n".join([*parts, rf"\noindent {latex(LEGEND)}"]) + "\n")
+    write_text(latex_file, "\n\n".join(parts) + "\n")
     write_page(
         html_file,
         "leaderboard.html",
         title="Leaderboard",
         legend=LEGEND,
+        main=main,
         sections=[(table, _speed_sections(table.rows)) for table in ranked] + [(t, []) for t in apart],
     )
     rows = [*(row for group in board["groups"] for row in group["rows"]), *board["unranked"]]
     write_csv(csv_file, _CSV_FIELDS, map(_csv_row, rows))
-    write_csv(reported_file, list(board["reported"][0]), (list(row.values()) for row in board["reported"]))
+    write_csv(
+        reported_file, _REPORTED_FIELDS, ([row[key] for key in _REPORTED_FIELDS] for row in board["reported"])
+    )
     return paths

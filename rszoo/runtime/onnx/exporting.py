@@ -82,7 +82,9 @@ def _complete(graph: bytes, description: Description, shape: torch.Size, outputs
     model = onnx.load_from_string(graph)
     _add_preprocessing(model.graph, description.preprocessing)
     model.graph.node.append(
-        onnx.helper.make_node("Softmax" if OUTPUT in outputs else "Identity", [OUTPUT], outputs[-1:])
+        onnx.helper.make_node(
+            description.task.onnx_activation if OUTPUT in outputs else "Identity", [OUTPUT], outputs[-1:]
+        )
     )
     del model.graph.output[:]
     for name in outputs:
@@ -121,6 +123,7 @@ def export(
     model: nn.Module | str | Path,
     out: str | Path,
     *,
+    network: Any = None,
     image_size: int | None = None,
     int8: str | Path | None = None,
     overwrite: bool = False,
@@ -132,6 +135,7 @@ def export(
 
     Args:
         model: A module, which is left as it was, or what `create_model` takes, whose weights are loaded.
+        network: For a folder of your own network, that network.
         image_size: The side that the file resizes images to; by default the model's own.
         int8: A data set. Quantise to int8, calibrated on some of its images and assessed on the others.
         overwrite: Replace a file that rszoo did not write.
@@ -144,7 +148,7 @@ def export(
         raise RszooError(f"The image size must be from 1 to {MAX_IMAGE_SIZE}, not {image_size}.")
     require("onnxruntime")
     if isinstance(model, str | Path):
-        model = create_model(model, pretrained=True).eval()
+        model = create_model(model, pretrained=True, network=network).eval()
     with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
         original = frozen_copy(model, torch.device("cpu"))
         description = describe(model) if image_size is None else with_size(describe(model), image_size)
@@ -161,9 +165,9 @@ def export(
         outputs = (OUTPUT, "probabilities") if has_classes else ("features",)
         images = None if int8 is None else Int8Images(int8, description, expected[0])
 
-        network = sharing_copy(original)
-        simplify(network, inputs[0])
-        file = _complete(to_onnx(network, inputs[0]), description, shape, outputs)
+        simple = sharing_copy(original)
+        simplify(simple, inputs[0])
+        file = _complete(to_onnx(simple, inputs[0]), description, shape, outputs)
         error = max(map(relative_error, _first_outputs(file, stored), expected))
         if error > TOLERANCES["float32"]:
             raise RszooError(
@@ -171,7 +175,7 @@ def export(
             )
         report = None
         if images is not None:
-            graph = to_int8(network, inputs[0], images)
+            graph = to_int8(simple, inputs[0], images)
             session = onnx_session(graph)
             report = images.assess(
                 original, lambda x: torch.from_numpy(session.run(None, {INPUT: x.numpy()})[0])

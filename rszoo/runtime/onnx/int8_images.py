@@ -48,7 +48,7 @@ class Int8Images:
                 "Int8 is assessed by its labels, so the model must return a score for each class."
             )
         self._scenes = scenes = open_scenes(data)
-        self._converter = Converter(description.preprocessing)
+        self._converter, self._task = Converter(description.preprocessing), description.task
         survey = survey_scenes(scenes).readable_or_refused()
         if (different := len(np.unique(survey.groups))) < MIN_IMAGES:
             raise RszooError(f"Int8 needs {MIN_IMAGES} different images, and {scenes.name} has {different}.")
@@ -61,7 +61,9 @@ class Int8Images:
         firsts = np.sort(np.unique(survey.groups[ranked], return_index=True)[1])
         self.sample = ranked[firsts[: min(MAX_CALIBRATION, different // 2)]]
         rest = order[~np.isin(survey.groups[order], survey.groups[self.sample])]
-        scored = scorable[rest].any() and description.class_names
+        scored = (
+            scorable[rest].any() and description.class_names and scenes.multi_label == description.multi_label
+        )
         self.test = (rest[scorable[rest]] if scored else rest)[:MAX_TEST]
         self._labels = scenes.labels_among(description.class_names or (), self.test) if scored else None
 
@@ -74,11 +76,12 @@ class Int8Images:
     def assess(self, original: Callable[[Tensor], Tensor], int8: Callable[[Tensor], Tensor]) -> Int8Report:
         """Say what int8 costs, and refuse it if it makes another model."""
         batches = self.batches(self.test, "Assessing int8")
-        before, after = np.hstack(
-            [[f(batch).argmax(1).numpy() for f in (original, int8)] for batch in batches]
-        )
+        task = self._task
+        pairs = [[task.decided(f(batch), 0).numpy() for f in (original, int8)] for batch in batches]
+        before, after = np.concatenate(pairs, 1)
         accuracies = (
-            None if self._labels is None else float(np.mean(p == self._labels)) for p in (before, after)
+            None if self._labels is None else float(task.right(p, self._labels).mean())
+            for p in (before, after)
         )
         report = Int8Report(len(self.sample), len(self.test), float(np.mean(before == after)), *accuracies)
         if report.agreement < MIN_AGREEMENT:

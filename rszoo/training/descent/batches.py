@@ -54,7 +54,7 @@ class Batches:
         )
         held = np.concatenate([train, engine.share(split.val)])  # in one cache, so that one bound holds
         self._cache = ImageCache(scenes, held, Converter(preprocessing), engine.device)
-        self._labels, self._training = torch.from_numpy(scenes.labels[held]), len(train)
+        self._labels, self._training = torch.from_numpy(scenes.targets[held]), len(train)
         # Each image goes through its eight orientations in turn, from a random one.
         self._first_orientations = torch.from_numpy(
             np.random.default_rng(seed).integers(ORIENTATIONS, size=len(train))

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from rszoo.data.augment import Augmentation
 from rszoo.engine import Engine
+from rszoo.tasks import SINGLE_LABEL, Task
 from rszoo.training.descent.optimizers import make_optimizer
 from rszoo.training.recipes import Recipe
 from rszoo.weights.description import Preprocessing
@@ -38,9 +38,12 @@ class Step:
         engine: Engine,
         teacher: Teacher | None = None,
         frozen: Sequence[nn.Module] = (),
+        task: Task = SINGLE_LABEL,
     ) -> None:
         """`model` moves to the device, and into training mode but for its `frozen` layers."""
-        self.model = model.to(engine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        config = getattr(model, "pretrained_cfg", {})
+        self._layout = torch.contiguous_format if config.get("contiguous") else torch.channels_last
+        self.model, self._task = model.to(engine.device, memory_format=self._layout), task  # type: ignore[call-overload]
         self.recipe, self.engine, self.teacher, self._frozen = recipe, engine, teacher, frozen
         for layer in model.modules():
             if isinstance(layer, nn.BatchNorm2d):
@@ -49,7 +52,7 @@ class Step:
         self._normalize = preprocessing.normalizer(engine.device)
         self.optimizer = make_optimizer(model, recipe)
         self.scaler = torch.amp.GradScaler(engine.device.type, enabled=engine.precision == "float16")
-        self._network = engine.synchronized(_WithPenalty(model))
+        self._network = engine.synchronized(_WithPenalty(model), "network" in config)
 
     def __call__(self, images: Tensor, labels: Tensor, draws: Tensor, augmentation: Augmentation) -> Tensor:
         """Returns the sums of loss, correct labels and images."""
@@ -70,11 +73,11 @@ class Step:
         with self.engine.autocast():
             logits, penalty = self._network(self._input(images))
         logits = logits.float()
-        loss = functional.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
+        loss = self._task.loss(logits, labels, self.recipe.label_smoothing)
         if self.teacher:
-            loss = (loss + functional.cross_entropy(logits, self.teacher(images))) / 2
+            loss = (loss + self._task.loss(logits, self.teacher(images))) / 2
         loss = loss + penalty
-        correct = (logits.argmax(1) == labels).sum()
+        correct = self._correct(logits, labels)
         return loss, torch.stack(
             [loss.detach() * len(labels), correct, torch.full_like(correct, len(labels))]
         )
@@ -86,14 +89,17 @@ class Step:
         sums = torch.zeros(2, dtype=torch.int64, device=self.engine.device)
         for images, labels in batches:
             with self.engine.autocast():
-                sums[0] += (self.model(self._input(images)).argmax(1) == labels).sum()
+                sums[0] += self._correct(self.model(self._input(images)), labels)
             sums[1] += len(labels)
         self._set_training_mode()
         correct, count = self.engine.total(sums).tolist()
         return correct / count
 
+    def _correct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return self._task.right(self._task.decided(logits, 0), labels).sum()
+
     def _input(self, images: Tensor) -> Tensor:
-        return self._normalize(images).contiguous(memory_format=torch.channels_last)
+        return self._normalize(images).contiguous(memory_format=self._layout)
 
     def _set_training_mode(self) -> None:
         self.model.train()

@@ -12,6 +12,7 @@ import rszoo
 from rszoo import RszooError
 from rszoo.reports.leaderboard.plots import frontier
 
+OURS = Path(__file__).parents[3] / "benchmarks/results"
 AWKWARD = ["=1+1", "<script>window.ran=1</script>", "a_b&c", "[x]|100% \\ #{$"]
 
 
@@ -32,15 +33,42 @@ def test_names_stay_text_in_csv_markdown_and_latex(awkward):
     assert [row["rank"] for row in rows] == ["1", "2", "3", "4", "", "", "", ""]
     assert float(rows[1]["gap_to_best"]) == pytest.approx(-0.1)
     markdown, latex = ((awkward / f"leaderboard.{kind}").read_text() for kind in ("md", "tex"))
-    assert "| 3 | a_b&amp;c | 70.00 | 1 | −20.00 too few |" in markdown
-    assert r"3 & a\_b\&c & 70.00 & 1 & $-$20.00 too few &" in latex
+    assert "| a_b&amp;c | probe | 70.00 |" in markdown
+    assert r"a\_b\&c & probe & 70.00 &" in latex
     assert "<script" not in markdown + latex
-    assert all("Reported by others" in text and "99.82 (leaked)" in text for text in (markdown, latex))
+    assert "Reported by others" not in markdown + latex
+
+
+def test_one_table_has_every_track_and_marks_the_best_and_real_gaps(add, results, tmp_path):
+    add("strong", [0.95, 0.96, 0.97], track="finetune")
+    add("close", [0.96, 0.95, 0.96])
+    add("weak", [0.80, 0.81, 0.82])
+    add("weak", [0.70], train_ratio=0.5)
+    rszoo.leaderboard(results, tmp_path)
+    markdown, latex = ((tmp_path / f"leaderboard.{kind}").read_text() for kind in ("md", "tex"))
+    assert [line for line in markdown.splitlines() if line.startswith("| ")][:5] == [
+        "| Model | Track | ucm 50% | ucm 80% | Px | Params (M) | GMACs | Samples/s |",
+        "| :-- | :-- | --: | --: | --: | --: | --: | --: |",
+        "| strong | finetune |  | **96.00 ± 1.00** | 224 | 4.2 | 0.22 | 100 |",
+        "| close | probe |  | 95.67 ± 0.58 | 224 | 4.2 | 0.22 | 100 |",
+        "| weak | probe | **70.00** | 81.00 ± 1.00† | 224 | 4.2 | 0.22 | 100 |",
+    ]
+    assert r"\textbf{96.00 $\pm$ 1.00}" in latex and "99.82 (leaked)" in latex and "resisc45" not in latex
+
+
+def test_our_own_page_opens_on_the_table_and_is_short(tmp_path, open_page):
+    rszoo.leaderboard(OURS, tmp_path)
+    page = open_page(tmp_path / "leaderboard.html")
+    assert page.locator("#overview table").bounding_box()["y"] < 150
+    assert page.evaluate("document.body.scrollHeight") < 2500
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_latex_compiles(awkward):
-    document = r"\documentclass{article}\begin{document}\input{leaderboard.tex}\end{document}"
+    rszoo.leaderboard(OURS, awkward / "ours")
+    document = (
+        r"\documentclass{article}\begin{document}\input{leaderboard}\input{ours/leaderboard}\end{document}"
+    )
     (awkward / "paper.tex").write_text(document)
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=awkward, capture_output=True)
     assert done.returncode == 0, done.stdout.decode(errors="replace")
@@ -48,7 +76,7 @@ def test_latex_compiles(awkward):
 
 def test_names_stay_text_in_a_browser(awkward, open_page):
     page = open_page(awkward / "leaderboard.html")
-    assert page.locator("#table-1 table").first.locator("td:nth-child(2)").all_inner_texts() == AWKWARD
+    assert page.locator("#overview td:first-child").all_inner_texts() == sorted(AWKWARD)
     assert page.evaluate("window.ran") is None
 
 
@@ -59,6 +87,7 @@ def test_the_page_sorts_and_keeps_machines_apart(add, results, tmp_path, open_pa
     add("elsewhere", [0.93, 0.92], samples_per_s=5000, hardware="Zeta GPU")
     rszoo.leaderboard(results, tmp_path)
     section = open_page(tmp_path / "leaderboard.html").locator("#table-1")
+    section.locator("summary").click()
     table = section.locator("table").first
 
     def after_clicking(heading):
@@ -80,7 +109,7 @@ def test_the_page_sorts_and_keeps_machines_apart(add, results, tmp_path, open_pa
 
 
 def test_the_frontier_leaves_out_what_is_beaten_on_both_counts():
-    rows = [{"samples_per_s": s, "oa": oa} for s, oa in ((10, 0.99), (50, 0.8), (100, 0.9), (100, 0.85))]
+    rows = [{"samples_per_s": s, "score": oa} for s, oa in ((10, 0.99), (50, 0.8), (100, 0.9), (100, 0.85))]
     assert frontier(rows) == [rows[2], rows[0]]
 
 
@@ -99,7 +128,8 @@ def test_an_earlier_leaderboard_is_replaced_but_not_someone_elses_file(add, resu
 def test_the_command_prints_a_ranked_table(add, results, cli):
     add("worse", [0.90, 0.93, 0.91])
     add("[bold]better", [0.92, 0.91, 0.94], notes=["Frozen, so it is its backbone."])
-    done = cli("leaderboard", results)
+    assert "*92.33 ± 1.53*" in cli("leaderboard", results).out
+    done = cli("leaderboard", results, "--details")
     lines = [" ".join(line.split()) for line in done.out.splitlines()]
     assert done.code == 0
     assert "1 [bold]better 92.33 ± 1.53 3 4.20 0.22 100.0 [1]" in lines
