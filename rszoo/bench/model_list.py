@@ -20,13 +20,13 @@ COSTS = Path(__file__).with_name("model_costs.json")
 def count(name: str) -> dict[str, Any]:
     from rszoo.bench.cost import count_cost
 
-    cost = count_cost(create_model(name, num_classes=CLASSES), SIZE)
+    cost = count_cost(create_model(name, num_classes=CLASSES, in_chans=3), SIZE)
     return {"params": cost.params, "gmacs": round(cost.gmacs, 3), "notes": list(cost.notes)}
 
 
 def model_table(pattern: str = "") -> list[dict[str, Any]]:
     """For each model that matches a shell-style `pattern`: its name, paper, the tags of its weights (the
-    default first), and its parameters and GMACs at 21 classes and 224 px.
+    default first), and its parameters and GMACs at 21 classes, 3 bands and 224 px.
     """
     if not (names := list_models(pattern)):
         raise unknown("model", pattern, list_models())

@@ -17,7 +17,8 @@ from rszoo.cache import digest
 
 _NETWORK_CODE = ("rszoo.models", "rszoo.layers", "rszoo.ops")
 _LIBRARIES = {"torch", "torchvision", "timm", "transformers", "numpy", "scipy", "sklearn", "triton"}
-_STATE = ("training", "pretrained_cfg", "default_cfg")
+# The number of classes is left out, so that one backbone's features serve every data set's head.
+_STATE = ("training", "pretrained_cfg", "default_cfg", "num_classes", "out_features")
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
 
 

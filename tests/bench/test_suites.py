@@ -13,7 +13,7 @@ from tests.scenes import class_folders
 pytestmark = pytest.mark.usefixtures("brief_timings")
 SUITES = sorted((Path(__file__).parents[2] / "benchmarks/suites").glob("*.toml"))
 ROWS = {
-    json.dumps(model): (model, each["recipe"])
+    json.dumps(model): (model, each["recipe"] or "probe")
     for suite in SUITES
     for each in read_suite(suite)
     for model in each["models"]
@@ -33,10 +33,11 @@ def tiny(recipe):
 def test_each_experiment_runs_with_a_stand_in_model(suite, backbone, few, tmp_path):
     for each in read_suite(suite):
         assert all(resolve(model["name"]) for model in each["models"])
-        options = {"suite": suite, "only": each["name"], "out": tmp_path, **tiny(each["recipe"])}
-        model = "test_resnet" if each["recipe"] == "scratch" else backbone
+        recipe = each["recipe"] or "probe"
+        options = {"suite": suite, "only": each["name"], "out": tmp_path, **tiny(recipe)}
+        model = "test_resnet" if recipe == "scratch" else backbone
         (row,) = rszoo.benchmark(model, few, image_size=32, **options)["results"]
-        assert (row["recipe"]["name"], row["protocol"]) == (each["recipe"], each["protocol"])
+        assert (row["recipe"]["name"], row["protocol"]) == (recipe, each["protocol"])
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ def test_every_folder_is_registered_and_all_fit_in_40_mb():
 
 @shipped()
 def test_it_loads_and_describes_itself(name):
-    model, entry = rszoo.create_model(name, pretrained=True), timm.get_pretrained_cfg(name)
+    model, entry = rszoo.create_model(name, pretrained=True).eval(), timm.get_pretrained_cfg(name)
     description, facts = model.description, read_section(saved_folder(name) / CONFIG)["facts"]
     assert description.trained_on and description.recipe and description.scene_metres
     assert (len(description.class_names), description.preprocessing.size) == (

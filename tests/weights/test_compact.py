@@ -40,12 +40,12 @@ def test_a_compact_folder_is_smaller_and_loads_here_and_in_timm(tmp_path, storag
     whole = sum(tensor.nbytes for tensor in model.state_dict().values())
     assert (tmp_path / "model.safetensors").stat().st_size < share * whole
     for loaded in (rszoo.create_model(tmp_path), timm.create_model(f"local-dir:{tmp_path}", pretrained=True)):
-        torch.testing.assert_close(loaded(images), model(images), atol=0.01, rtol=0)
+        torch.testing.assert_close(loaded.eval()(images), model(images), atol=0.01, rtol=0)
 
 
 @pytest.mark.hub
 def test_a_frozen_backbone_is_named_and_checked(tmp_path):
-    backbone = rszoo.create_model("rszoo_fast", pretrained=True)
+    backbone = rszoo.create_model("rszoo_fast", pretrained=True).eval()
     model, images = (
         rszoo.create_model("rszoo_fast", pretrained=True, num_classes=2).eval(),
         torch.randn(2, 3, 64, 64),
@@ -53,7 +53,7 @@ def test_a_frozen_backbone_is_named_and_checked(tmp_path):
     config = save(tmp_path, model, "float32", backbone)
     assert config["rszoo"]["backbone"]["hub"] == ["timm/mobilenetv3_large_100.ra_in1k"]
     assert (tmp_path / "model.safetensors").stat().st_size < 60_000
-    assert torch.equal(rszoo.create_model(tmp_path)(images), model(images))
+    assert torch.equal(rszoo.create_model(tmp_path).eval()(images), model(images))
 
     config["rszoo"]["backbone"]["digest"] = "other"
     (tmp_path / "config.json").write_text(json.dumps(config))

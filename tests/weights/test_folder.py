@@ -14,13 +14,13 @@ from rszoo.weights.description import describe
 def test_a_folder_loads_its_weights_here_and_in_timm(backbone):
     images = torch.randn(2, 3, 32, 32)
     theirs = timm.create_model(f"local-dir:{backbone}", pretrained=True).eval()
-    assert torch.equal(rszoo.create_model(str(backbone))(images), theirs(images))
+    assert torch.equal(rszoo.create_model(str(backbone)).eval()(images), theirs(images))
     assert timm.data.resolve_model_data_config(theirs)["crop_pct"] == 1
 
 
 def test_a_new_head_or_other_bands_keep_the_rest(backbone):
     saved, changed = rszoo.create_model(backbone), rszoo.create_model(backbone, num_classes=5, in_chans=4)
-    assert changed(torch.zeros(1, 4, 32, 32)).shape == (1, 5)
+    assert changed.eval()(torch.zeros(1, 4, 32, 32)).shape == (1, 5)
     assert torch.equal(changed.layer1[0].conv1.weight, saved.layer1[0].conv1.weight)
     assert (describe(changed).class_names, describe(changed).preprocessing.bands) == (None, 4)
 

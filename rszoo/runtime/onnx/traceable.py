@@ -1,6 +1,7 @@
 """Other spellings of the ops that PyTorch's tracing ONNX exporter lacks or gets wrong."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,13 @@ def _unflatten(x: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """The exporter's own makes later layers take the traced batch size for a constant."""
     dim %= x.ndim
     return x.reshape(*x.shape[:dim], *sizes, *x.shape[dim + 1 :])
+
+
+def _reshape(method: Callable[..., Tensor], x: Tensor, *sizes: Any, **named: Any) -> Tensor:
+    """In ``x.view(len(x), -1)``, `len` gives the tracer a constant where the batch size is meant."""
+    if x.ndim and len(sizes) > 1 and isinstance(sizes[0], int) and sizes[0] == len(x):
+        sizes = (x.shape[0], *sizes[1:])
+    return method(x, *sizes, **named)
 
 
 def _averages(side: int, cells: int) -> Tensor:
@@ -56,6 +64,8 @@ def _rms_norm(x: Tensor, normalized_shape: Sequence[int], weight: Any = None, ep
 
 _SPELLINGS: dict[Any, Callable[..., Tensor]] = {
     Tensor.mT.__get__: lambda x: x.transpose(-1, -2),  # type: ignore[attr-defined]
+    Tensor.view: partial(_reshape, Tensor.view),
+    Tensor.reshape: partial(_reshape, Tensor.reshape),
     Tensor.unflatten: _unflatten,
     torch.unflatten: _unflatten,
     F.adaptive_avg_pool2d: _adaptive_avg_pool2d,
