@@ -44,6 +44,7 @@ nav:
       - splits.md
       - training.md
       - evaluation.md
+      - multi_label.md
       - landsat.md
       - outputs.md
   - Models:
@@ -55,7 +56,9 @@ nav:
       - models/baselines.md
   - Measure:
       - results.md
+      - papers.md
       - benchmark.md
+      - own_networks.md
       - leaderboard.md
       - timings.md
       - inference.md

@@ -97,7 +97,7 @@ def pages() -> tuple[dict[Path, str], list[Row]]:
         board = rszoo.leaderboard(ROOT / "benchmarks/results", folder)
         tables = Path(folder, "leaderboard.md").read_text(encoding="utf-8")
     rows = [row for group in board["groups"] for row in group["rows"]]
-    measured = tables.removeprefix("# Leaderboard").partition("## Reported by others")[0].strip()
+    measured = tables.partition("## Results")[2].partition("## Reported by others")[0].strip()
     texts = {ROOT / "README.md": headline(rows), ROOT / "docs/results.md": measured}
     return {path: filled(path, text) for path, text in texts.items()}, rows
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -51,11 +52,9 @@ def match_classes(
 def _renamed(theirs: list[str], ours: list[str], path: Path) -> tuple[list[str], list[str]]:
     """A row pairs a class of the data with one of the model. Those that rows join become one class."""
     table, pairs = read_table(path), []
-    if len(table.rows[0]) != 2:
-        raise RszooError(f"{path} must have two columns: a class of the data, and one of the model.")
-    # The columns may be in either order, but in the same one throughout.
+    # The columns may be in either order, and among others, such as notes.
     rows = max(
-        (table.rows, [row[::-1] for row in table.rows]),
+        ([(row[a], row[b]) for row in table.rows] for a, b in permutations(range(len(table.rows[0])), 2)),
         key=lambda rows: sum(bool(find_classes([a], theirs) and find_classes([b], ours)) for a, b in rows),
     )
     for index, (first, second) in enumerate(rows):
@@ -67,6 +66,8 @@ def _renamed(theirs: list[str], ours: list[str], path: Path) -> tuple[list[str],
                 f"the data has no class {first!r}" if data is None else f"the model has no class {second!r}"
             )
             raise table.error(index, lacking)
+    if not pairs:
+        raise RszooError(f"{path} pairs no class of the data with one of the model.")
     theirs, ours, first_partner = list(theirs), list(ours), dict(pairs[::-1])
     for data, model in pairs:
         old, new = ours[model], ours[first_partner[data]]

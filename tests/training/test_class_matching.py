@@ -23,6 +23,7 @@ def test_only_shared_classes_are_scored(namer, other):
     [
         ([("data", "model"), ("town", "Dense Residential")], [[10, 0, 0], [0, 10, 0], [0, 0, 10]]),
         ([("dense_residential", "town")], [[10, 0, 0], [0, 10, 0], [0, 0, 10]]),
+        ([("a note", "town", "dense_residential")], [[10, 0, 0], [0, 10, 0], [0, 0, 10]]),
         ([("town", "red")], [[10, 0, 0], [0, 0, 0], [0, 10, 10]]),
         ([("town", "red"), ("town", "dense_residential"), ("red", "red")], [[10, 0], [0, 20]]),
     ],
@@ -35,3 +36,5 @@ def test_a_class_map_pairs_and_merges(namer, other, tmp_path, rows, counts):
 def test_a_slip_in_a_class_map_is_named(namer, other, tmp_path):
     with pytest.raises(RszooError, match="line 2: the model has no class 'rde'"):
         rszoo.evaluate(namer, other, class_map=write(tmp_path / "map.csv", b"town,red\nred,rde"))
+    with pytest.raises(RszooError, match="pairs no class"):
+        rszoo.evaluate(namer, other, class_map=write(tmp_path / "map.csv", b"data,model"))

@@ -69,6 +69,17 @@ def test_lists_and_rows_of_labels_are_the_same_as_columns(table, mark):
     assert np.array_equal(open_scenes(table.parent / "images", labels=table).present, PRESENT)
 
 
+@pytest.mark.parametrize("spelling", [("0.0e+00", "1.0e+00"), ("FALSE", "TRUE"), ("0,0", "1,0"), ("", "1")])
+def test_a_column_that_is_spelled_another_way_is_not_dropped(table, spelling):
+    rows = [(f"a{i}", spelling[int(own[0])], *map(int, own[1:])) for i, own in enumerate(PRESENT)]
+    other = write(table.with_name("spelled.csv"), as_saved([("image", *NAMES), *rows], ";"))
+    if spelling[0]:
+        assert np.array_equal(open_scenes(table.parent / "images", labels=other).present, PRESENT)
+    else:
+        with pytest.raises(RszooError, match="must be 0 or 1"):
+            open_scenes(table.parent / "images", labels=other)
+
+
 def test_a_slip_in_a_column_is_named(table):
     text = table.read_text(encoding="utf-8-sig").replace("a7\t", "a7\tx")
     with pytest.raises(RszooError, match=r"line 11: 'bare soil' must be 0 or 1"):

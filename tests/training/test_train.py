@@ -160,6 +160,8 @@ def test_every_recipe_learns_real_labels_and_scores_chance_on_shuffled_ones(
 ):
     model = "test_resnet" if recipe == "scratch" else backbone
     settings = {"image_size": 32} if recipe == "probe" else {**QUICK, "learning_rate": 0.01}
+    if recipe == "poep-paper":  # it starts from a fitted probe, which a constant rate of 0.01 throws about
+        settings["learning_rate"] = 1e-3
     settings |= {"teacher": str(backbone)} if recipe == "distill" else {}
     run = {"recipe": recipe, "train_ratio": 0.5}
     assert (

@@ -55,19 +55,28 @@ def has_class_columns(path: Path) -> bool:
     return False
 
 
+@functools.lru_cache(64)
+def _tick(cell: str) -> bool | None:
+    """A 0 or 1 as NumPy, pandas or a spreadsheet writes it; None for anything else."""
+    with contextlib.suppress(ValueError):
+        return {0.0: False, 1.0: True}.get(float(as_name(cell)))
+    return {"false": False, "true": True}.get(cell.strip().casefold())
+
+
 def _class_columns(table: Table, others: Collection[int | None]) -> list[int]:
-    """Those that hold only 0 and 1, if there are several."""
-    columns = [index for index in range(len(table.rows[0])) if index not in others]
-    found = [index for index in columns if {as_name(row[index]) for row in table.rows[1:]} <= {"0", "1"}]
-    if len(found) < 2 or len(table.rows) < 2:
+    """Those that mostly hold 0 and 1, if there are several. A slip in one must not drop its class."""
+    slips = {}
+    for index in (each for each in range(len(table.rows[0])) if each not in others):
+        cells = [row[index] for row in table.rows[1:]]
+        wrong = [line for line, cell in enumerate(cells, 1) if _tick(cell) is None]
+        if 2 * (len(cells) - len(wrong)) > sum(map(bool, cells)):
+            slips[index] = wrong
+    if len(slips) < 2:
         return []
-    for index in set(columns) - set(found):  # one slip must not drop a class
-        slips = [
-            row for row, cells in enumerate(table.rows) if row and as_name(cells[index]) not in ("0", "1")
-        ]
-        if 2 * len(slips) < len(table.rows) - 1:
-            raise table.error(slips[0], f"{table.rows[0][index]!r} must be 0 or 1")
-    return found
+    for index, wrong in slips.items():
+        if wrong:
+            raise table.error(wrong[0], f"{table.rows[0][index]!r} must be 0 or 1")
+    return list(slips)
 
 
 def metadata_tables(folder: Path, field: str | None) -> dict[Path, str]:
@@ -133,7 +142,7 @@ def _read_rows(path: Path, part: str, options: TableOptions) -> Iterator[_Row]:
         raise RszooError(f"{path} has no column named {missing}. Its header is: {', '.join(first)}.")
     names = [name.replace("\\", "/") for name in table.texts(path_column)]
     if label_column is None:
-        labels = [[first[index] for index in classes if as_name(row[index]) == "1"] for row in table.rows]
+        labels = [[first[index] for index in classes if _tick(row[index])] for row in table.rows]
     elif options.multi_label:
         labels = split_labels([row[label_column] for row in table.rows], len(set(names)) == len(names))
     else:
