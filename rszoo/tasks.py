@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -23,6 +24,10 @@ class Task:
     def loss(self, logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
         """`targets` are labels, or a teacher's probabilities."""
         return functional.cross_entropy(logits, targets, label_smoothing=smoothing)
+
+    def first_logits(self, labels: np.ndarray) -> Tensor:
+        """What a new head answers before it has learned from these training labels."""
+        return torch.zeros(())
 
     def decided(self, scores: Any, threshold: float = 0.5) -> Any:
         """The labels for probabilities, or for logits with a `threshold` of 0, in NumPy or PyTorch."""
@@ -84,6 +89,10 @@ class MultiLabel(Task):
         """The smoothing is shared among the classes, as it is for one label."""
         each = smoothing / logits.shape[1]
         return functional.binary_cross_entropy_with_logits(logits, targets.float() * (1 - 2 * each) + each)
+
+    def first_logits(self, labels: np.ndarray) -> Tensor:
+        """Each label's share. From one half, a short run would not bring a rare label's bias down."""
+        return torch.from_numpy((labels.sum(0) + 1) / (len(labels) + 2)).logit()
 
     def decided(self, scores: Any, threshold: float = 0.5) -> Any:
         return scores >= threshold

@@ -35,6 +35,15 @@ def set_head(model: nn.Module, weight: Tensor, bias: Tensor) -> None:
         layer.bias = nn.Parameter(bias.to(layer.weight).clone())
 
 
+@torch.no_grad()
+def clear_head(model: nn.Module, logits: Tensor) -> None:
+    """Make it give these logits for every image, as far as it has a bias."""
+    for layer in head_layers(model):
+        layer.weight.zero_()
+        if layer.bias is not None:
+            layer.bias.copy_(logits)
+
+
 def fit_linear(features: Tensor, labels: np.ndarray, floor: float) -> tuple[Tensor, Tensor]:
     """Logistic regression on standardised features, with a fixed penalty, so that nothing is tuned.
 

@@ -25,7 +25,7 @@ from rszoo.training.descent.loop import History, descend
 from rszoo.training.descent.step import Step
 from rszoo.training.describing import trained_description
 from rszoo.training.features import weights_digest
-from rszoo.training.heads import head_layers
+from rszoo.training.heads import clear_head, head_layers
 from rszoo.training.network_code import code_digest
 from rszoo.training.plan import TrainingPlan
 from rszoo.training.probe import Probe
@@ -106,8 +106,7 @@ class Trainer:
         if self._starts_from_probe:
             self._new_probe(model).fit(preprocessing, split.train, recipe.deviation_floor, seed)
         elif plan.pretrained:  # a random head's first gradients would scramble the layers below
-            for parameter in nn.ModuleList(head_layers(model)).parameters():
-                nn.init.zeros_(parameter)
+            clear_head(model, description.task.first_logits(survey.scenes.targets[split.train]))
 
         batches = Batches(
             survey.scenes, split, preprocessing, recipe, not plan.fixed_size, seed, engine, plan.scene_side

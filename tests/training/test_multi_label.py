@@ -17,6 +17,7 @@ from rszoo.data.sources import open_scenes
 from rszoo.data.splits import make_split
 from rszoo.data.survey import survey_scenes
 from rszoo.reports.multi_label import summarize
+from rszoo.tasks import MULTI_LABEL
 from tests.geodata import write_raster
 from tests.scenes import as_saved, texture, write
 
@@ -143,3 +144,8 @@ def test_uc_merced_as_published(real_data):
     assert set(scenes.parts) == {"train", "val", "test"}
     with pytest.raises(RszooError, match="folder of images as --data"):
         open_scenes(real_data / "ucm_multilabel")
+
+
+def test_a_new_head_starts_at_each_labels_share():
+    labels = np.arange(98)[:, None] < [9, 49, 89]
+    assert MULTI_LABEL.first_logits(labels).sigmoid().tolist() == pytest.approx([0.1, 0.5, 0.9])
