@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from rszoo.runtime.onnx.exporting import export as export
     from rszoo.runtime.optimizing import optimize as optimize
     from rszoo.training.evaluation import evaluate as evaluate
+    from rszoo.training.frozen.reviewing import review as review
     from rszoo.training.run import train as train
     from rszoo.weights.publishing import publish as publish
 

@@ -37,6 +37,11 @@ class Task:
         """For each image, whether it is wholly right."""
         return (decided == labels).reshape(len(labels), -1).all(1)
 
+    def margins(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """For each image, by how much its labels win. It is negative where they lose."""
+        own = labels[:, None]
+        return logits.gather(1, own)[:, 0] - logits.scatter(1, own, -torch.inf).amax(1)
+
     def merged(self, probabilities: np.ndarray, members: Sequence[Sequence[int]]) -> np.ndarray:
         """The probabilities of new classes, each of which stands for those `members` of the old."""
         sums = np.column_stack([probabilities[:, own].sum(1) for own in members]).astype(float) + 1e-30
@@ -63,6 +68,10 @@ class Task:
             suffix = f"_{rank}" if rank > 1 else ""
             cells |= {f"label{suffix}": names[index], f"probability{suffix}": round(float(row[index]), 6)}
         return cells
+
+    def suggestion(self, names: Sequence[str], row: np.ndarray) -> dict[str, Any]:
+        """The label that one image's probabilities call for, and how likely it is."""
+        return {"suggested": names[int(row.argmax())], "probability": round(float(row.max()), 4)}
 
     def map_layers(self, probabilities: np.ndarray) -> np.ndarray:
         """From (classes, cells) to the whole numbers that `map_files` writes: a code and its percent."""
@@ -97,6 +106,9 @@ class MultiLabel(Task):
     def decided(self, scores: Any, threshold: float = 0.5) -> Any:
         return scores >= threshold
 
+    def margins(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return torch.where(labels, logits, -logits).amin(1)
+
     def merged(self, probabilities: np.ndarray, members: Sequence[Sequence[int]]) -> np.ndarray:
         return np.column_stack([probabilities[:, own].max(1) for own in members])
 
@@ -114,6 +126,10 @@ class MultiLabel(Task):
         present = ";".join(name for name, chosen in zip(names, self.decided(row), strict=True) if chosen)
         shares = {f"probability_{name}": round(float(p), 6) for name, p in zip(names, row, strict=True)}
         return {"labels": present, **shares}
+
+    def suggestion(self, names: Sequence[str], row: np.ndarray) -> dict[str, Any]:
+        likelihood = round(float(np.maximum(row, 1 - row).prod()), 4)
+        return {"suggested": self.columns(names, row, 1)["labels"], "probability": likelihood}
 
     def map_layers(self, probabilities: np.ndarray) -> np.ndarray:
         return np.rint(100 * probabilities).astype(np.uint8)

@@ -117,3 +117,27 @@ def write_parquet(folder, source, label_columns=("label",)):
     table = datasets.Dataset.from_dict(columns, datasets.Features(features))
     table.to_parquet(str(folder / "data" / "train-00000-of-00001.parquet"))
     return folder
+
+
+SHADES = {
+    "red": (180, 70, 70),
+    "green": (70, 180, 70),
+    "blue": (70, 70, 180),
+    "yellow": (180, 180, 70),
+    "grey": (110, 110, 110),
+}
+
+
+def shade(name, random):
+    """A noisy scene of 32 px, in about that colour."""
+    colour = SHADES[name] + random.normal(0, 8, 3)
+    return (colour + random.normal(0, 25, (32, 32, 3))).clip(0, 255).astype(np.uint8)
+
+
+def shade_folders(root, seed=0, **counts):
+    random = np.random.default_rng(seed)
+    for name, count in counts.items():
+        (root / name).mkdir(parents=True)
+        for index in range(count):
+            Image.fromarray(shade(name, random)).save(root / name / f"{index}.png")
+    return root

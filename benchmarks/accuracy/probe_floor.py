@@ -22,8 +22,8 @@ from rszoo.data.survey import survey_scenes
 from rszoo.engine import Engine
 from rszoo.models.factory import create_model
 from rszoo.runtime.optimized import with_size
-from rszoo.training.features import extract
-from rszoo.training.heads import fit_linear
+from rszoo.training.frozen.features import extract
+from rszoo.training.frozen.linear import fit_linear
 from rszoo.weights.description import describe
 
 FLOORS = (0.0, 0.01, 0.1, 1.0)

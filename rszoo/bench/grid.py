@@ -18,6 +18,7 @@ from rszoo.errors import RszooError, unknown
 from rszoo.models.factory import resolve
 from rszoo.outputs.targets import output_folder
 from rszoo.progress import note
+from rszoo.training.frozen.pool import Pool
 from rszoo.training.plan import TrainingPlan, default_recipe
 from rszoo.training.recipes import get_recipe
 
@@ -31,6 +32,7 @@ def benchmark(
     *,
     train_ratio: float | Sequence[float] | None = None,
     shots: int | Sequence[int] | None = None,
+    unlabelled: _Path | None = None,
     repeats: int | None = None,
     recipe: str | None = None,
     protocol: str | None = None,
@@ -55,7 +57,7 @@ def benchmark(
     """Measure accuracy, cost and speed, and write a record for each row under `out`.
 
     Finished runs are kept, so the same call resumes, and more `repeats` add to a record.
-    The options from `labels` to `band_names` are those of `train`.
+    The options from `labels` to `band_names`, and `unlabelled`, are those of `train`.
 
     Args:
         models: Each as `train` takes it. By default RDN + CBAM, DenseNet121 and ResNet50.
@@ -77,6 +79,7 @@ def benchmark(
         RszooError: No row succeeded.
     """
     given = {"labels": labels and str(labels), "repeats": repeats, "recipe": recipe, "protocol": protocol}
+    given["unlabelled"] = unlabelled and str(unlabelled)
     given_lists = {
         "models": _listed(models, lambda model: model if callable(model) else str(model)),
         "shots": _listed(shots, int),
@@ -157,6 +160,7 @@ class _Grid:
                     survey = self._open(data, each.labels, each.protocol)
                     ratio = choose_ratio(survey.scenes, asked)
                     make_split(survey, ratio, 0, shots=shots)
+                    pool = Pool(survey, each.unlabelled, self.engine.alone()) if each.unlabelled else None
                     rest = (data, ratio, each.repeats, each.settings, self.out, self.engine.alone())
                     for row, entrant in enumerate(each.models):
                         with self._surviving(
@@ -172,6 +176,7 @@ class _Grid:
                                 keep_models,
                                 options,
                                 shots,
+                                pool,
                             )
         for message in self._messages() if jobs else ():
             note(f"Going on without a row: {message}")

@@ -35,6 +35,7 @@ from rszoo.own_networks import OwnNetwork
 from rszoo.runtime.optimized import Optimized
 from rszoo.runtime.optimizing import optimize
 from rszoo.training.descent.checkpoint import CHECKPOINTS, drop_checkpoints
+from rszoo.training.frozen.pool import Pool
 from rszoo.training.plan import TrainingPlan
 from rszoo.training.scoring import UNKNOWN_HISTORY
 from rszoo.training.trainer import Trainer
@@ -77,6 +78,7 @@ class Job:
     keep_models: bool = False
     data_options: dict[str, Any] = field(default_factory=dict)  # for `open_scenes`
     shots: int | None = None
+    pool: Pool | None = None
 
     @property
     def label(self) -> str:
@@ -98,7 +100,7 @@ class Job:
 
     @functools.cached_property
     def _trainer(self) -> Trainer:
-        return Trainer(self.plan, self.survey, self.engine)
+        return Trainer(self.plan, self.survey, self.engine, self.pool)
 
     def release(self) -> None:
         """Free the weights and features. A grid can hold hundreds of jobs."""
@@ -157,6 +159,7 @@ class Job:
         scenes, survey, start = self.survey.scenes, self.survey, time.perf_counter()
         split = self._split(seed)
         trained = self._trainer.fit(split, seed, checkpoints)
+        trained = self._trainer.calibrate(trained, seed) if self.keep_models else trained
         probabilities, precision = self._trainer.test(trained)
         scored = trained.split
         scores = trained.description.task.scores(
@@ -223,7 +226,7 @@ class Job:
         fast, speed = _time(model, preprocessing.normalize(images.contiguous()), device, outcome["precision"])
         grouping = self.survey.grouping
         return Record(
-            format=FORMAT if self.shots or self.survey.scenes.multi_label else 1,
+            format=FORMAT if self.shots or self.pool or self.survey.scenes.multi_label else 1,
             shots=self.shots,
             model=plan.name,
             model_args=plan.model_args,
@@ -236,7 +239,7 @@ class Job:
             train_ratio=self.ratio,
             grouping=self.survey.grouping.digest,
             held_apart=None if self.protocol == LEAKY else grouping.held_apart,
-            track=plan.track,
+            track="semi-supervised" if self.pool else plan.track,
             recipe=plan.recipe.settings(),
             runs=[Run(**outcome["run"])],
             params=cost.params,
@@ -276,6 +279,7 @@ class Job:
         words += ["--recipe", plan.recipe.name, "--repeats", str(repeats)]
         words += ["--train-ratio", f"{self.ratio:g}"] if self.ratio else []
         words += ["--shots", str(self.shots)] if self.shots else []
+        words += ["--unlabelled", public(self.pool.address)] if self.pool else []
         words += ["--protocol", LEAKY] if self.protocol == LEAKY else []
         words += ["--precision", self.engine.precision] if self.engine.requested_precision != "auto" else []
         for flag, pairs in (("--set", self.settings), ("--arg", plan.model_args)):

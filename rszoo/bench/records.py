@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_fie
 from rszoo.errors import RszooError
 from rszoo.outputs.files import read_json, write_json
 
-FORMAT = 2  # adds several labels an image, and shots. A record with neither is written as format 1.
+FORMAT = 2  # adds several labels an image, shots and pools. A record with none is written as format 1.
 MODELS = "kept-models"  # beside the records
 Protocol = Literal["split-first", "given-split", "leaky-augment-then-split"]
 
@@ -56,7 +56,7 @@ class Record(BaseModel):
     )
     shots: int | None = None  # training images of each class
     held_apart: str | None = None  # what its splits keep on one side
-    track: Literal["probe", "finetune", "scratch"]
+    track: Literal["probe", "finetune", "scratch", "semi-supervised"]
     recipe: dict[str, Any]
     runs: list[Run] = Field(min_length=1)
 

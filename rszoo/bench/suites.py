@@ -30,6 +30,7 @@ class Experiment(_Strict):
     shots: list[int] = []
     recipe: str | None = None  # by default `probe`, or what a user's own network calls for
     labels: str | None = None
+    unlabelled: str | None = None
     protocol: Literal["split-first", "leaky-augment-then-split"] = "split-first"
     settings: dict[str, Any] = {}
 

@@ -52,6 +52,9 @@ Labels = Annotated[
     str | None,
     typer.Option(metavar="L", help="For a raster: polygons, points or a label raster. For images: tables."),
 ]
+Unlabelled = Annotated[
+    str | None, typer.Option(metavar="D", help="A folder, pattern or data set of images without labels.")
+]
 Layer = Annotated[str | None, typer.Option(help="The layer, if the labels have several.")]
 Tile = Annotated[
     int | None, typer.Option(metavar="PIXELS", help="The side of a raster's chips. Default: from the labels.")

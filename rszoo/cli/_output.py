@@ -99,6 +99,7 @@ def scene_scores(report: dict[str, Any]) -> str:
         kappa = "undefined" if report["kappa"] is None else f"{report['kappa']:.4f}"
         lines = [
             f"OA {report['oa']:.2%} (95% interval {low:.2%} to {high:.2%}) on {report['samples']:,} images; "
+            f"balanced accuracy {report['balanced_accuracy']:.2%}, "
             f"kappa {kappa}, macro F1 {report['macro_f1']:.4f}."
         ]
     if others := report.get("images_of_other_classes"):

@@ -41,6 +41,7 @@ def command(
     protocol: Annotated[
         str | None, typer.Option(help="split-first, or leaky-augment-then-split, which is never ranked.")
     ] = None,
+    unlabelled: _options.Unlabelled = None,
     labels: _options.Labels = None,
     field: _options.Field = None,
     layer: _options.Layer = None,
@@ -71,6 +72,7 @@ def _show(document: dict[str, Any], out: Path) -> None:
             "its own split" if row["train_ratio"] is None else f"{100 * row['train_ratio']:g}% for training"
         )
         split += f", {row['shots']} shots" if row["shots"] else ""
+        split += ", with a pool" if row["track"] == "semi-supervised" else ""
         warning = ", SYNTHETIC: never ranked" * row["synthetic"]
         warning += ", LEAKED by augmenting before the split: never ranked" * row["protocol"].startswith(
             "leaky"

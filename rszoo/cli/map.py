@@ -43,3 +43,8 @@ def _show(result: dict[str, Any]) -> None:
     print(
         "Classified {0:,} tiles of {2} × {1} px{3}.".format(result["tiles"], *result["tile_pixels"], ground)
     )
+    if result["unfamiliar"]:
+        print(
+            f"{result['unfamiliar_share']:.1%} of the area is unfamiliar, where 5% is usual for ground like "
+            f"that of training. {result['unfamiliar']} shows where."
+        )

@@ -77,14 +77,22 @@ def command(
 def _print_table(rows: Iterable[dict[str, Any]], path_width: int, label_width: int) -> None:
     """Line by line, as the rows come."""
     for number, row in enumerate(rows):
+        unfamiliar = row.pop("unfamiliar", None)
         path, label, probability, *rest = row.values()
+        cells = {"Path".ljust(path_width): path.ljust(path_width)}
+        if "labels" not in row:
+            cells |= {
+                "Label".ljust(label_width): label.ljust(label_width),
+                "Probability": f"{probability:11.1%}",
+            }
+        if unfamiliar is not None:
+            cells["Unfamiliar"] = f"{unfamiliar:10.2f}"
         if "labels" in row:
-            print(
-                "".join(letter if letter.isprintable() else "?" for letter in f"{path:{path_width}}  {label}")
+            cells["Labels"] = label
+        elif rest:
+            cells["Then"] = ", ".join(
+                f"{name} {p:.1%}" for name, p in zip(rest[::2], rest[1::2], strict=True)
             )
-            continue
         if not number:
-            print(f"{'Path':{path_width}}  {'Label':{label_width}}  Probability{'  Then' * bool(rest)}")
-        others = ", ".join(f"{name} {share:.1%}" for name, share in zip(rest[::2], rest[1::2], strict=True))
-        line = f"{path:{path_width}}  {label:{label_width}}  {probability:11.1%}  {others}".rstrip()
-        print("".join(letter if letter.isprintable() else "?" for letter in line))
+            print("  ".join(cells))
+        print("".join(letter if letter.isprintable() else "?" for letter in "  ".join(cells.values())))

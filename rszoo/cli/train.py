@@ -23,6 +23,7 @@ def command(
         float, typer.Option(metavar="R", help="Hold this share of training out, to watch.")
     ] = 0.0,
     shots: Annotated[int | None, typer.Option(metavar="K", help="Train on K images of each class.")] = None,
+    unlabelled: _options.Unlabelled = None,
     labels: _options.Labels = None,
     field: _options.Field = None,
     layer: _options.Layer = None,

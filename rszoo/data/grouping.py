@@ -112,6 +112,13 @@ class Grouping:
             found |= overlaps_any(outlines, outlines[chosen], outlines is self.footprints)
         return found
 
+    def overlapping(self, image: int, others: np.ndarray) -> np.ndarray:
+        """For each of `others`, whether it is a copy of `image`, or shares ground or pixels with it."""
+        found = self.copies[others] == self.copies[image]
+        for outlines in self._planes:
+            found |= overlaps_any(outlines[others], outlines[[image]], outlines is self.footprints)
+        return found
+
     def beyond_copies(self, groups: np.ndarray) -> int:
         """How many of `groups` join images that are not copies of each other."""
         return int((np.bincount(np.unique(np.stack([groups, self.copies]), axis=1)[0]) > 1).sum())

@@ -30,7 +30,7 @@ class Split:
 
     train: np.ndarray
     test: np.ndarray
-    val: np.ndarray = field(default_factory=_nothing)  # watched during training; nothing is chosen on it
+    val: np.ndarray = field(default_factory=_nothing)  # watched during training, and calibrated on
     left_out: np.ndarray = field(default_factory=_nothing)  # test images that the weights have seen
 
     def name(self, survey: Survey) -> str:
@@ -112,6 +112,22 @@ def make_split(
         names = first_few(repr(scenes.class_names[label]) for label in absent)
         raise RszooError(f"The class {names} of {scenes.name} has no images in the training part.")
     return split if shots is None else replace(split, train=_draw(survey, split.train, shots, seed))
+
+
+def make_folds(survey: Survey, indices: np.ndarray, count: int, seed: int, only: int = 0) -> np.ndarray:
+    """A fold for each of `indices`, stratified and in whole groups.
+
+    The last fold has each class's last group, and with `only`, all but so many folds.
+    """
+    order = _shuffled(survey, indices, f"folds {seed}")
+    labels, groups = survey.scenes.labels[order], _firsts(survey.grouping.groups[order])
+    folds = np.full(len(survey.scenes), count - 1)
+    for fold in range(only or count - 1):
+        rest = folds[order] > fold
+        folds[order[rest][split_groups(labels[rest], groups[rest], 1 / (count - fold), by_samples=True)]] = (
+            fold
+        )
+    return folds[indices]
 
 
 def _shuffled(survey: Survey, indices: np.ndarray, salt: str) -> np.ndarray:

@@ -4,14 +4,14 @@ import contextlib
 import functools
 import itertools
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from rszoo.data.conversion import Converter
 from rszoo.errors import RszooError
@@ -19,7 +19,8 @@ from rszoo.hardware import pick_device, pick_precision
 from rszoo.imagery.fill import stray_mark, stray_mark_error
 from rszoo.imagery.image import Imagery
 from rszoo.imagery.pictures import Source, each_source, read_scene
-from rszoo.inference.runner import Headless, Runner, plain_output, probabilities_for
+from rszoo.inference.familiarity import Unfamiliarity, with_projection
+from rszoo.inference.runner import Headless, Runner, plain_output
 from rszoo.models.factory import create_model, scene_classes
 from rszoo.progress import note
 from rszoo.runtime.rewriting import frozen_copy
@@ -43,6 +44,7 @@ class Prediction:
         probability: That of `label`.
         top: The likeliest classes with their probabilities, best first.
         labels: For a multi-label model, all whose probability is a half or more; else just `label`.
+        unfamiliar: From 0 to 1, if the model can tell. Of images like its training images, 5% pass 0.95.
     """
 
     path: str | None
@@ -51,6 +53,7 @@ class Prediction:
     top: tuple[tuple[str, float], ...] = field(default=(), repr=False)
     error: str | None = None
     labels: tuple[str, ...] = field(default=(), repr=False)
+    unfamiliar: float | None = None
 
 
 class Classifier:
@@ -99,14 +102,25 @@ class Classifier:
         return scene_classes(self.model, self.name)
 
     @functools.cached_property
-    def probabilities(self) -> Runner:
-        return Runner(
-            self.model,
-            self.converter.preprocessing,
-            self.device,
-            self.precision,
-            probabilities_for(self.description.task),
-        )
+    def scores(self) -> Runner:
+        """Its rows are the classes' probabilities, then how unfamiliar the image is, if the model knows."""
+        classes, task, stored = len(self.class_names), self.description.task, self.description.familiarity
+        unfamiliarity = Unfamiliarity(stored, classes, self.device) if stored else None
+
+        def score(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+            probabilities = task.probabilities((outputs := network(images))[:, :classes])
+            return (
+                torch.cat([probabilities, unfamiliarity(outputs)[:, None]], 1)
+                if unfamiliarity
+                else probabilities
+            )
+
+        network = with_projection(self.model, classes) if stored else self.model
+        return Runner(network, self.converter.preprocessing, self.device, self.precision, score)
+
+    def parts(self, row: np.ndarray) -> tuple[np.ndarray, float | None]:
+        """The probabilities in a row of `scores`, and how unfamiliar its image is."""
+        return (row[:-1], float(row[-1])) if self.description.familiarity else (row, None)
 
     @functools.cached_property
     def features(self) -> Runner:
@@ -157,15 +171,18 @@ class Classifier:
         def prediction(path: str | None, row: np.ndarray | RszooError) -> Prediction:
             if isinstance(row, RszooError):
                 return Prediction(path, None, None, error=str(row))
+            row, unfamiliar = self.parts(row)
             top = tuple((names[i], float(row[i])) for i in np.argsort(-row, kind="stable")[:top_k].tolist())
             chosen = np.array(names, object)[self.description.task.decided(row[None])[0]]
-            return Prediction(path, *top[0], top, labels=tuple(np.atleast_1d(chosen).tolist()))
+            return Prediction(
+                path, *top[0], top, labels=tuple(np.atleast_1d(chosen).tolist()), unfamiliar=unfamiliar
+            )
 
         return itertools.starmap(prediction, self.rows(inputs))
 
     def rows(self, inputs: Iterable[Source], embeddings: bool = False) -> Iterator[Output]:
         """Each input's probabilities or embedding. Later inputs are decoded while the model computes."""
-        runner = self.features if embeddings else self.probabilities
+        runner = self.features if embeddings else self.scores
         runner.expect(operator.length_hint(inputs))
         inputs = self.in_range(inputs)
         for (path, error), row in runner.rows(threaded(self._read, enumerate(inputs))):

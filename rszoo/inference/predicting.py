@@ -57,10 +57,11 @@ class Labelling:
                 return {"path": path, "error": str(output)}
             if embeddings:
                 return {"path": path, "embedding": output}
-            return {
-                "path": path,
-                **classifier.description.task.columns(classifier.class_names, output, top_k),
-            }
+            probabilities, unfamiliar = classifier.parts(output)
+            cells = classifier.description.task.columns(classifier.class_names, probabilities, top_k)
+            return {"path": path, **cells} | (
+                {} if unfamiliar is None else {"unfamiliar": round(unfamiliar, 6)}
+            )
 
         self._mine = itertools.starmap(row, classifier.rows(mine, embeddings))
 

@@ -13,7 +13,6 @@ from rszoo.data.transfer import download, upload_images
 from rszoo.errors import RszooError
 from rszoo.hardware import batch_size_for
 from rszoo.runtime.timing import time_calls
-from rszoo.tasks import Task
 from rszoo.weights.description import Preprocessing
 
 Item = TypeVar("Item")
@@ -27,10 +26,6 @@ _MOST_ITEMS = 4096  # in a batch, with those that have no image
 
 def plain_output(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
     return network(images)
-
-
-def probabilities_for(task: Task) -> Scorer:
-    return lambda network, images: task.probabilities(network(images))
 
 
 class Headless(nn.Module):

@@ -29,6 +29,13 @@ def links_of(keys: np.ndarray, members: np.ndarray | None = None) -> np.ndarray:
     return np.stack([members, members[firsts[which.ravel()]]])
 
 
+def ranks_within(keys: np.ndarray, lots: np.ndarray) -> np.ndarray:
+    """Each one's place, by its lot, among those with its key."""
+    order, ranks = np.lexsort((lots, keys)), np.empty(len(keys), np.int64)
+    ranks[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
+    return ranks
+
+
 def too_large(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each sample, whether its group holds nearly all of some class, or of everything."""
     cells, counts = np.unique(np.stack([groups, labels]), axis=1, return_counts=True)

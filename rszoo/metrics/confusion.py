@@ -114,6 +114,11 @@ class Confusion:
         return _ratio(2 * self.counts.diagonal(), (self.reference_totals + self.predicted_totals) * present)
 
     @property
+    def balanced_accuracy(self) -> float:
+        """The mean producer's accuracy of the classes that have reference samples."""
+        return float(np.nanmean(self.producers_accuracy))
+
+    @property
     def macro_f1(self) -> float:
         """The mean F1 of the classes that have reference samples."""
         return float(np.nanmean(self.f1))
@@ -145,6 +150,7 @@ class Confusion:
     def to_json(self) -> dict[str, Any]:
         return {
             "oa": self.oa,
+            "balanced_accuracy": self.balanced_accuracy,
             "kappa": self.kappa,
             "oa_interval": list(self.oa_interval),
             "macro_f1": self.macro_f1,

@@ -34,7 +34,7 @@ class TreeClassifier(nn.Module):
         super().__init__()
         if classes < 2:
             raise RszooError("poep_ensemble needs at least two classes.")
-        self.votes = VOTES[kind]
+        self.votes, self.temperature = VOTES[kind], 1.0
         self.reduction = AttentiveReduction(features, classes)
         self.voters: Any = nn.ModuleDict({name: Trees(classes) for name in self.votes})
 
@@ -43,7 +43,7 @@ class TreeClassifier(nn.Module):
             leads = margins(self.reduction(x))
             shares = torch.stack([say * self.voters[name](leads) for name, say in self.votes.items()]).sum(0)
             # A comparison with NaN is false, so the trees alone would hide it behind a confident answer.
-            return shares.clamp(min=_FLOOR).log().log_softmax(1) + 0 * leads
+            return (shares.clamp(min=_FLOOR).log() / self.temperature).log_softmax(1) + 0 * leads
 
     def fit(self, features: Tensor, labels: Tensor, seed: int = 0) -> dict[str, float]:
         """Learn from (N, D) features and their class numbers. Returns the forest's out-of-bag error.
@@ -91,6 +91,7 @@ class POEPEnsemble(Network):
     Args:
         backbones: Some of "alexnet", "vgg16" and "resnet50", as a list or separated by commas.
         classifier: "tree", "forest", or "vote" for both.
+        temperature: Divides the logarithms of the votes. Training sets it.
     """
 
     second_order = True
@@ -102,6 +103,7 @@ class POEPEnsemble(Network):
         classifier: str = "vote",
         num_classes: int = 0,
         in_chans: int = 3,
+        temperature: float = 1.0,
     ) -> None:
         super().__init__()
         names = [name.strip() for name in backbones.split(",")] if isinstance(backbones, str) else backbones
@@ -115,9 +117,14 @@ class POEPEnsemble(Network):
         for name in sorted(set(names), key=BACKBONES.index):
             members[name] = create_model(f"poep_{name}", num_classes=0, in_chans=in_chans, **load)
         self.members = nn.ModuleDict(members)
-        self.model_args = {"backbones": list(members), "classifier": classifier}
+        self.model_args: dict[str, Any] = {"backbones": list(members), "classifier": classifier}
         self.num_features = sum(member.head_hidden_size for member in members.values())
         self.add_head(num_classes, 0.0, nn.Identity(), self.num_features)
+        if temperature != 1:
+            self.set_temperature(temperature)
+
+    def set_temperature(self, temperature: float) -> None:
+        self.model_args["temperature"] = vars(self.classifier)["temperature"] = temperature
 
     def new_classifier(self) -> nn.Module:
         return TreeClassifier(self.num_features, self.num_classes, self.kind)

@@ -70,7 +70,7 @@ WEIGHTS = {
         "resnet50_fmow_rgb_gassl", "fe8a91026cf9104f1e884316b8e8772d7af9052c", "da43d987", _PHOTO
     ),
 }
-default_cfgs = generate_default_cfgs(WEIGHTS)
+default_cfgs = generate_default_cfgs({**WEIGHTS})
 
 
 def _download(config: PretrainedCfg) -> State:

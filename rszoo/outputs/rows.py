@@ -18,7 +18,8 @@ from rszoo.outputs.targets import FileType
 
 Row = dict[str, Any]  # every row has the same keys; a value is text, a number or a vector
 _OUR_COLUMNS = re.compile(
-    r"path,(labels(,.?probability_.+)+|label,probability(,label_\d+,probability_\d+)*|embedding|embedding_0(,embedding_\d+)*)"
+    r"path,(labels(,.?probability_.+)+|label,probability(,label_\d+,probability_\d+)*(,unfamiliar)?"
+    r"|embedding|embedding_0(,embedding_\d+)*)"
 )
 _ROW_GROUP = 1024
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -34,10 +35,15 @@ def _checksum(path: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
+def receipted(path: Path) -> bool | None:
+    """Whether the file is as `write_rows` left it. None if that has no memory of it."""
+    return receipt.read_bytes() == _checksum(path) if (receipt := _receipt(path)).exists() else None
+
+
 def _is_our_table(path: Path) -> bool:
     """People correct labels in the table that they were given, and it is then no longer ours."""
-    if (receipt := _receipt(path)).exists():
-        return receipt.read_bytes() == _checksum(path)
+    if (unchanged := receipted(path)) is not None:
+        return unchanged
     with contextlib.suppress(ValueError, TypeError), path.open(encoding="utf-8") as file:
         if path.suffix.lower() == ".parquet":
             import pyarrow.parquet
@@ -61,7 +67,8 @@ def write_rows(path: Path, rows: Iterable[Row]) -> None:
         else:
             with partial.open("w", encoding="utf-8", newline="") as file:
                 print_rows(file, rows, path.suffix.lower()[1:])
-    remember(_receipt(path), _checksum(path))
+        checksum = _checksum(partial)
+    remember(_receipt(path), checksum)
 
 
 def print_rows(file: TextIO, rows: Iterable[Row], kind: str) -> None:

@@ -9,9 +9,10 @@ from typing import Any
 
 from rszoo.errors import RszooError, first_few
 from rszoo.outputs.files import discard, read_json, together, write_json
-from rszoo.outputs.targets import output_folder
+from rszoo.outputs.targets import foreign, output_folder, starts_with
 
 SETTINGS, REPORT, PAGE, CURVES = "run.json", "report.json", "report.html", "curves.png"
+PREDICTIONS = "predictions.csv"
 _ADVICE = "Choose another folder, or give --overwrite."
 
 
@@ -77,6 +78,8 @@ def refuse_another_report(folder: Path, facts: dict[str, Any]) -> None:
             raise RszooError(f"{folder} holds the report of another run{difference}. {_ADVICE}")
     elif (folder / PAGE).exists() or (folder / SETTINGS).exists():
         raise RszooError(f"{folder} holds another run. {_ADVICE}")
+    if (table := folder / PREDICTIONS).exists() and not starts_with(b"path,reference,correct,", 32)(table):
+        raise foreign(table)
 
 
 def _difference(file: Path, facts: dict[str, Any]) -> str | None:

@@ -66,9 +66,11 @@ class _Evaluation:
             row["auc"] = curve.auc if curve else None
         aucs = [row["auc"] for row in scores["per_class"] if row["auc"] is not None]
         names, counts = self.confusion.class_names, self.confusion.counts
+        reliability = calibration(self.labels, self.probabilities)
         return scores | {
             "macro_auc": fmean(aucs) if aucs else None,
-            "calibration": calibration(self.labels, self.probabilities),
+            "ece": reliability["ece"],
+            "calibration": reliability,
             "confused_pairs": [
                 {"reference": names[row], "predicted": names[column], "count": int(counts[row, column])}
                 for row, column in self.confusion.confused_pairs(PAIRS)

@@ -27,7 +27,7 @@ from rszoo.own_networks import OwnNetwork, try_network
 from rszoo.tasks import task_of
 from rszoo.threads import threaded
 from rszoo.training.class_matching import match_classes
-from rszoo.training.features import weights_digest
+from rszoo.training.frozen.features import weights_digest
 from rszoo.training.scoring import UNKNOWN_HISTORY, VIEWS, report_scenes, score_scenes
 from rszoo.weights.description import Description, describe
 

@@ -10,6 +10,7 @@ from torch import nn
 
 from rszoo.data.survey import PixelFormat, Survey
 from rszoo.errors import RszooError
+from rszoo.inference.heads import fits_itself
 from rszoo.models.factory import (
     Source,
     create_model,
@@ -22,7 +23,6 @@ from rszoo.models.factory import (
 )
 from rszoo.own_networks import OwnNetwork, takes_size, try_network
 from rszoo.training.bands import SharedBands, shared_bands
-from rszoo.training.heads import fits_itself
 from rszoo.training.recipes import Recipe
 
 

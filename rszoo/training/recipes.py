@@ -42,13 +42,17 @@ class Recipe(BaseModel):
     clip_gradients: float | None = Field(default=None, gt=0)
     frozen_stride: int = Field(default=0, ge=0)  # pretrained layers up to this stride do not train
     teacher: str | None = None
+    balanced: bool = True  # let classes of very different sizes count alike
+    hold_out: bool = False  # keep some images out of the first epochs, to calibrate on. `train` sets it.
 
     def settings(self) -> dict[str, Any]:
         """The fields that have an effect, for records and model cards."""
         if not self.epochs:
-            return self.model_dump(include={"name", "pretrained", "image_size", "deviation_floor"})
+            used = {"name", "pretrained", "image_size", "deviation_floor"}
+            return self.model_dump(include=used if self.balanced else {*used, "balanced"})
         unused = {"quick_start": not self.quick_start, "deviation_floor": not self.probe}
         unused |= {"haze": not self.haze, "coarsest": self.coarsest == 1}
+        unused |= {"balanced": self.balanced, "hold_out": not self.hold_out}
         return self.model_dump(exclude={field for field, idle in unused.items() if idle})
 
 
@@ -127,7 +131,7 @@ def get_recipe(name: str, source: Source | None = None, /, **settings: Any) -> R
         raise unknown("recipe", name, RECIPES)
     changes = {key: value for key, value in settings.items() if value is not None}
     require_settings(changes)
-    if not RECIPES[name].epochs and (idle := changes.keys() - RECIPES[name].settings().keys()):
+    if not RECIPES[name].epochs and (idle := changes.keys() - {*RECIPES[name].settings(), "balanced"}):
         raise RszooError(f"The {name} recipe takes no gradient steps, so it has no {min(idle)} to set.")
     # A number that the user gives is used as it is.
     exact = {"epochs": ("min_steps", 0), "image_size": ("max_enlargement", None)}

@@ -20,6 +20,7 @@ from rszoo.outputs.rows import write_csv
 from rszoo.outputs.run_folders import REPORT, claimed, run_folder
 from rszoo.progress import note
 from rszoo.training.descent.checkpoint import CHECKPOINTS, drop_checkpoints
+from rszoo.training.frozen.pool import Pool
 from rszoo.training.plan import TrainingPlan, default_recipe
 from rszoo.training.recipes import get_recipe
 from rszoo.training.resolution import coarsest_pixels
@@ -37,6 +38,7 @@ def train(
     train_ratio: float | None = None,
     val_ratio: float = 0.0,
     shots: int | None = None,
+    unlabelled: str | Path | None = None,
     labels: str | Path | None = None,
     field: str | None = None,
     layer: str | None = None,
@@ -65,6 +67,7 @@ def train(
         train_ratio: The training share of a random split. By default the data set's own split, or else 0.8.
         val_ratio: The share of the training part that is held out, for the learning curves.
         shots: Train on so many images of each class, drawn from the training part by the seed.
+        unlabelled: A folder, pattern or data set of more images to learn from. Test images never enter.
         labels: Polygons, points or a label raster for a raster; a table, or a folder of them, for images.
         field: The field or column that holds the class, where several could.
         layer: That of `labels`, if they have several.
@@ -89,6 +92,8 @@ def train(
     if (start := saved_folder(source)) and start.resolve() == folder.resolve():
         raise RszooError(f"{folder} is also the model to start from. Choose another output folder.")
     chosen = get_recipe(recipe or default_recipe(source, arguments), source, **settings)
+    if chosen.epochs and not chosen.name.endswith("-paper") and settings.get("hold_out") is None:
+        chosen = chosen.model_copy(update={"hold_out": True})
     engine = Engine.start(device, precision)
     if pixel_size is not None and not 0 < pixel_size < float("inf"):
         raise RszooError(f"The pixel size must be a number of metres above 0, not {pixel_size:g}.")
@@ -110,7 +115,7 @@ def train(
         make_split(survey, ratio, seed, val_ratio, shots),
         TrainingPlan.of(source, arguments, chosen, survey),
     )
-    trainer = Trainer(plan, survey, engine)
+    trainer = Trainer(plan, survey, engine, Pool(survey, unlabelled, engine) if unlabelled else None)
     identity = {
         "model": plan.name,
         "data": survey.digest,
@@ -135,6 +140,7 @@ def train(
             f"on {len(split.train)} images of {plan.classes} classes."
         )
         trained = trainer.fit(split, seed, folder / CHECKPOINTS / (digest(identity) if replaces else ""))
+        trained = trainer.calibrate(trained, seed)
         probabilities, used_precision = trainer.test(trained)
         if trained.description.scene_metres:
             limit = coarsest_pixels(trained.model, trained.description, scenes, trained.split.test, engine)

@@ -16,6 +16,9 @@ from rszoo.data.survey import Survey
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.inference.runner import Runner
+from rszoo.outputs.files import together
+from rszoo.outputs.rows import write_csv
+from rszoo.outputs.run_folders import PREDICTIONS
 from rszoo.progress import progress
 from rszoo.tasks import task_of
 
@@ -69,7 +72,7 @@ def report_scenes(
     facts: dict[str, Any],
     history: list[dict[str, float]] | None = None,
 ) -> dict[str, Any]:
-    """The figures with the `facts`. With `out`, they are also written there, as JSON and as a page."""
+    """The figures with the `facts`. With `out`, they are written there, with a page and the predictions."""
     scenes, grouping = survey.scenes, survey.grouping
     labels = scenes.labels_among(class_names, indices)
     groups = grouping.groups[indices] if grouping.digest else None
@@ -81,15 +84,36 @@ def report_scenes(
         (pixels,) = converter.images(scenes, indices[position : position + 1])
         return displayable(pixels, converter.preprocessing.band_names)
 
-    return reports.write_report(
-        out,
-        title=f"{facts['model']} on {scenes.name}",
-        class_names=class_names,
-        labels=labels,
-        probabilities=probabilities,
-        names=[scenes.names[index] for index in indices],
-        thumbnail=thumbnail,
-        facts=facts,
-        history=history,
-        groups=groups,
+    with together():
+        _write_predictions(out / PREDICTIONS, scenes, indices, class_names, labels, probabilities)
+        return reports.write_report(
+            out,
+            title=f"{facts['model']} on {scenes.name}",
+            class_names=class_names,
+            labels=labels,
+            probabilities=probabilities,
+            names=[scenes.names[index] for index in indices],
+            thumbnail=thumbnail,
+            facts=facts,
+            history=history,
+            groups=groups,
+        )
+
+
+def _write_predictions(
+    path: Path,
+    scenes: SceneSet,
+    indices: np.ndarray,
+    class_names: Sequence[str],
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+) -> None:
+    """The columns of `predict`, beside each image's own label."""
+    task = task_of(scenes.multi_label)
+    right = task.right(task.decided(probabilities), labels).tolist()
+    header = ["path", "reference", "correct", *task.columns(class_names, probabilities[0], 3)]
+    rows = (
+        [scenes.names[index], scenes.label_text(index), int(hit), *task.columns(class_names, row, 3).values()]
+        for index, hit, row in zip(indices.tolist(), right, probabilities, strict=True)
     )
+    write_csv(path, header, rows)

@@ -55,5 +55,5 @@ tags: [remote-sensing, rszoo]
 
 Load it with `{PLACEHOLDER}`, and call `.eval()` to predict. `config.json` holds the class
 names, the preprocessing, and fingerprints of the training images, by which rszoo leaves
-those out of any score.
+those out of any score. A coarse embedding of some of them tells how unfamiliar a new image is.
 """

@@ -63,6 +63,9 @@ class Description:
     map_step: float | None = dataclasses.field(default=None, repr=False)
     class_codes: tuple[int, ...] | None = dataclasses.field(default=None, repr=False)  # of a label raster
     multi_label: bool = dataclasses.field(default=False, repr=False)
+    familiarity: dict[str, Any] | None = dataclasses.field(
+        default=None, repr=False
+    )  # see inference.familiarity
 
     @property
     def task(self) -> Task:
@@ -71,12 +74,13 @@ class Description:
     def after_changes(self, model: nn.Module) -> "Description":
         """What still holds for `model`, which has these weights but may have other bands or a new head."""
         preprocessing, names = _implied(model).preprocessing, self.class_names
+        same_bands = preprocessing.bands == self.preprocessing.bands
+        same_head = getattr(model, "num_classes", None) == len(names or ())
         return dataclasses.replace(
             self,
-            preprocessing=self.preprocessing
-            if preprocessing.bands == self.preprocessing.bands
-            else preprocessing,
-            class_names=names if getattr(model, "num_classes", None) == len(names or ()) else None,
+            preprocessing=self.preprocessing if same_bands else preprocessing,
+            class_names=names if same_head else None,
+            familiarity=self.familiarity if same_bands and same_head else None,
         )
 
 

@@ -135,6 +135,7 @@ def read_description(config_file: Path) -> Description | None:
             stored.get("map_step"),
             stored.get("class_codes") and tuple(stored["class_codes"]),
             stored.get("multi_label", False),
+            stored.get("familiarity"),
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise RszooError(f"The rszoo section of {config_file} is damaged, at {error}.") from error

@@ -15,7 +15,7 @@ from rszoo import RszooError
 from rszoo.bench import job
 from rszoo.bench.suites import LEAKY
 from rszoo.runtime import optimizing
-from rszoo.training import features
+from rszoo.training.frozen import features
 from tests.scenes import class_folders, texture, tiny_weights, write
 
 pytestmark = pytest.mark.usefixtures("brief_timings")

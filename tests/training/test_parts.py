@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 import rszoo
 from rszoo.training.descent.freezing import early_layers
-from rszoo.training.heads import fit_linear
+from rszoo.training.frozen.linear import fit_linear
 from rszoo.training.plan import default_recipe
 from rszoo.training.recipes import RECIPES
 

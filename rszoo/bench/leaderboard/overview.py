@@ -11,7 +11,7 @@ from rszoo.bench.records import Record
 from rszoo.cache import digest
 from rszoo.metrics.significance import compare
 
-_TRACKS = ("finetune", "scratch", "probe")
+_TRACKS = ("finetune", "scratch", "probe", "semi-supervised")
 _COSTS = {"image_size", "params", "gmacs", "samples_per_s", "hardware", "precision"}
 
 

@@ -12,7 +12,13 @@ from rszoo.bench.records import MODELS, Record, read_record
 from rszoo.errors import RszooError
 from rszoo.metrics.significance import compare
 
-OTHER_RESULTS = ("ground-sizes", "speed", "pixels", MODELS)  # folders whose JSON files have other formats
+OTHER_RESULTS = (
+    "ground-sizes",
+    "labels",
+    "speed",
+    "pixels",
+    MODELS,
+)  # folders whose JSON files have other formats
 GROUP_FIELDS = ("data", "data_fingerprint", "classes", "protocol", "train_ratio", "shots", "track")
 LEAKY = "Leaky protocol: the images were augmented before the split, so test images have twins in training."
 

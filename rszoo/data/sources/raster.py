@@ -14,6 +14,7 @@ from rszoo.imagery.grid import Grid
 from rszoo.imagery.image import Imagery
 from rszoo.imagery.rasters import BandReader
 from rszoo.imagery.sources import ImagerySource
+from rszoo.labels.groups import ranks_within
 from rszoo.labels.on_grid import Labels, open_labels
 from rszoo.progress import note, progress
 
@@ -67,13 +68,6 @@ def _tile_for(labelled: Labels) -> int:
     return int(np.clip(4 * round(labelled.usual_width() / 4), _LEAST_TILE, _USUAL_LIMIT))
 
 
-def _ranks(keys: np.ndarray, lots: np.ndarray) -> np.ndarray:
-    """Each one's place, by its lot, among those with its key."""
-    order, ranks = np.lexsort((lots, keys)), np.empty(len(keys), np.int64)
-    ranks[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
-    return ranks
-
-
 def _centres(labelled: Labels, side: int, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The cells, codes and groups of a random sample of the labelled pixels, in the order of reading.
 
@@ -90,8 +84,8 @@ def _centres(labelled: Labels, side: int, limit: int) -> tuple[np.ndarray, np.nd
         counts = np.unique(keys, return_inverse=True, return_counts=True)
         likely = lots < np.maximum(rate, 3 * _EACH_CLASS / counts[2][counts[1]])  # spares most of the sorting
         lots, _, _, codes, groups = kept = np.hstack([kept, new[:, likely]])
-        in_class = _ranks(codes, lots)
-        in_polygon = _ranks(groups, lots) if drawn else np.full(len(lots), _EACH_POLYGON)
+        in_class = ranks_within(codes, lots)
+        in_polygon = ranks_within(groups, lots) if drawn else np.full(len(lots), _EACH_POLYGON)
         turn = np.minimum(in_polygon / _EACH_POLYGON, (in_class + 1) / _EACH_CLASS)
         turn = np.where(turn < 1, turn, np.where(lots < rate, 1 + lots, np.inf))
         count = min(max(limit, int((turn == 0).sum())), int(np.isfinite(turn).sum()))

@@ -26,7 +26,7 @@ _RUN_BYTES = 16 << 20  # of the tiles in a task, as they are read or as the mode
 class Cells:
     """Each array ends in (rows of cells, columns of cells)."""
 
-    layers: np.ndarray  # what the task makes of each cell's probabilities
+    layers: np.ndarray  # what the task makes of each cell's probabilities, then perhaps how unfamiliar it is
     reached: np.ndarray  # whether any tile with data covers it
     whole: np.ndarray  # whether every pixel is known to have data
     tiles: int  # that were classified
@@ -40,11 +40,14 @@ def classify_cells(
     threads: int | None,
     smooth: float,
 ) -> Cells:
-    runner, task, classes = classifier.probabilities, classifier.description.task, len(classifier.class_names)
-    shape, blank = (
-        (tiling.down.cells, tiling.across.cells),
-        task.map_layers(np.zeros((classes, 1), np.float32)),
-    )
+    runner, task, classes = classifier.scores, classifier.description.task, len(classifier.class_names)
+    width = classes + bool(classifier.description.familiarity)
+
+    def layers_of(scores: np.ndarray) -> np.ndarray:
+        own = task.map_layers(scores[:classes])
+        return np.vstack([own, np.ceil(100 * scores[classes:]).clip(0, 100).astype(own.dtype)])
+
+    shape, blank = (tiling.down.cells, tiling.across.cells), layers_of(np.zeros((width, 1), np.float32))
     layers, (reached, whole), counts = (
         np.zeros((len(blank), *shape), blank.dtype),
         np.zeros((2, *shape), bool),
@@ -85,7 +88,7 @@ def classify_cells(
         map_windows(read, open_tiles, runs, threads, ahead=1) as results,
         progress("Classifying", tiling.down.tiles * tiling.across.tiles, "tiles") as advance,
     ):
-        scored = _scored((tile for _, some in results for tile in some), runner, classes)
+        scored = _scored((tile for _, some in results for tile in some), runner, width)
         # The last number of a cell is its weight: 1, or 0 without data.
         shares = (sums.T / np.maximum(sums[:, -1], 1e-9) for sums in tiling.blend(rows(scored, advance)))
         own, blurred = itertools.tee(shares)
@@ -93,18 +96,18 @@ def classify_cells(
             zip(own, gaussian.of_rows(blurred) if smooth else blurred, strict=True)
         ):
             layers[:, index], reached[index] = (
-                task.map_layers(sums[:-1] / np.maximum(sums[-1], 1e-9)),
+                layers_of(sums[:-1] / np.maximum(sums[-1], 1e-9)),
                 row[-1] > 0,
             )
     return Cells(layers, reached, whole, sum(counts))
 
 
 def _scored(
-    tiles: Iterator[tuple[np.ndarray | None, bool]], runner: Runner, classes: int
+    tiles: Iterator[tuple[np.ndarray | None, bool]], runner: Runner, width: int
 ) -> Iterator[np.ndarray]:
-    """For each tile, its probabilities, whether it has data, and whether it is whole."""
+    """For each tile, its scores, whether it has data, and whether it is whole."""
     for whole, row in runner.rows((whole, image) for image, whole in tiles):
-        scores = np.zeros(classes + 2, np.float32)
+        scores = np.zeros(width + 2, np.float32)
         if row is not None:
             scores[:-2], scores[-2:] = row, (1, whole)
         yield scores

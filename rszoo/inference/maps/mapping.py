@@ -18,6 +18,8 @@ from rszoo.inference.classifier import Classifier
 from rszoo.inference.maps.cells import Cells, classify_cells
 from rszoo.inference.maps.tiles import Tiles, choose_bands, open_tiles
 from rszoo.inference.maps.tiling import Tiling, natural_tile
+from rszoo.outputs.files import together
+from rszoo.outputs.unfamiliar import UnfamiliarFile
 
 
 def map_raster(
@@ -43,7 +45,7 @@ def map_raster(
 ) -> dict[str, Any]:
     """Classify a raster tile by tile, as `rszoo map` does. Under `torchrun` the rows of tiles are shared.
 
-    It writes `out` on the raster's own grid, and beside it a confidence map and a PNG preview.
+    It writes `out` on the raster's grid, and beside it a preview and maps of confidence and unfamiliarity.
     `network` and the options from `bands` to `precision` are those of `Classifier`.
 
     Args:
@@ -60,7 +62,7 @@ def map_raster(
         overwrite: Replace files that rszoo did not write.
 
     Returns:
-        The paths written, the tiling, and the pixels, share and hectares of each of the `classes`.
+        The paths written, the tiling, the `unfamiliar_share`, and the area of each of the `classes`.
 
     Raises:
         RszooError: The raster does not fit the model or holds no data, or an output is also an input.
@@ -84,6 +86,7 @@ def map_raster(
         opened = opened.with_nodata(nodata)
         grid, threads = opened.grid, 1 if opened.one_thread else None
         files = description.task.map_files(out, polygons, source.files, overwrite, grid, min_area)
+        unfamiliar = UnfamiliarFile(files.path, bool(description.familiarity), source.files, overwrite)
         converter = Tiles(opened, classifier.converter).checked_converter()
     sides = natural_tile(grid, description, source.name) if tile is None else (tile, tile)
     overlap = 1 - (description.map_step or 1) if overlap is None else overlap
@@ -100,10 +103,15 @@ def map_raster(
             {OUTLINES_TAG: description.footprints} if description.footprints else {},
             grid.pixel_metres,
         )
-        paint = functools.partial(_paint, cells, tiling, files.nodata(len(names)))
-        with map_windows(paint, opener, grid.windows(BLOCK), threads) as blocks:
+        paint = functools.partial(_paint, cells, tiling, unfamiliar.nodata(files.nodata(len(names))))
+        with (
+            together(),
+            map_windows(paint, opener, grid.windows(BLOCK), threads) as painted,
+            unfamiliar.taking(painted, grid) as blocks,
+        ):
             report = files.write(names, blocks, tags, description.class_codes, "Writing the maps")
         return report | {
+            **unfamiliar.report(),
             "tiles": cells.tiles,
             "tile_pixels": list(sides),
             "tile_metres": pixel and [round(side * size, 2) for side, size in zip(sides, pixel, strict=True)],

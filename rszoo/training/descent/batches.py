@@ -16,8 +16,12 @@ from rszoo.data.transfer import upload
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.hardware import batch_size_for
+from rszoo.labels.balance import sample_weights
 from rszoo.training.recipes import Recipe
 from rszoo.weights.description import Preprocessing
+
+_JOIN = 0.6  # of the epochs. By then the rate has fallen so far that the logits' scale changes little.
+_CATCH_UP = 2  # times as often as the others, the images that join are shown
 
 
 class Batches:
@@ -31,8 +35,12 @@ class Batches:
         seed: int,
         engine: Engine,
         scene_side: int | None = None,
+        held_out: np.ndarray | None = None,
     ) -> None:
-        """Images are cropped only for a model that takes `any_size`."""
+        """Images are cropped only for a model that takes `any_size`.
+
+        Those `held_out`, among the training images, join once they have served for calibration.
+        """
         train = split.train
         if len(train) < 2 * engine.processes:  # batch norm needs two
             raise RszooError(f"{len(train)} training images are too few for {engine.processes} processes.")
@@ -60,6 +68,10 @@ class Batches:
             np.random.default_rng(seed).integers(ORIENTATIONS, size=len(train))
         )
         self._epoch, self._order = -1, [np.empty(0)]
+        self._weights = sample_weights(scenes.targets[train]) if recipe.balanced else None
+        self._held_out = np.isin(train, () if held_out is None else held_out)
+        # After so many epochs. In a run of one epoch nothing is held out, and nothing is learned by heart.
+        self.calibrated_after = max(round(_JOIN * self.epochs), 1) if self._held_out.any() else self.epochs
 
     def __len__(self) -> int:
         return self.epochs * self.per_epoch
@@ -68,14 +80,30 @@ class Batches:
         """This process's arguments for a `Step`. The host only queues work on the device."""
         epoch, recipe, device = step // self.per_epoch, self.recipe, self.engine.device
         if epoch != self._epoch:
-            shuffled = np.random.default_rng([self.seed, epoch, 1]).permutation(self._training)
-            self._epoch, self._order = epoch, np.array_split(shuffled, self.per_epoch)
-        positions = self.engine.share(self._order[step % self.per_epoch])
+            self._epoch, self._order = epoch, np.array_split(self._drawn(epoch), self.per_epoch)
+        positions, repeats = self.engine.share(self._order[step % self.per_epoch]).T
         augmentation = self._quick if step < recipe.quick_start * len(self) else self._usual
-        orientations = (self._first_orientations[positions] + epoch) % ORIENTATIONS * recipe.rotations
+        turns = self._first_orientations[positions] + torch.from_numpy(epoch + 3 * repeats)
+        orientations = turns % ORIENTATIONS * recipe.rotations
         generator = torch.Generator().manual_seed(self._seeds(step)[0])
         draws = upload(augmentation.draw(self.size, orientations, generator), device)
         return *self._stored(positions), draws, augmentation
+
+    def _drawn(self, epoch: int) -> np.ndarray:
+        """An epoch's rows: an image's position, and which of its showings in the epoch this is."""
+        random = np.random.default_rng([self.seed, epoch, 1])
+        order, weights = random.permutation(self._training), self._weights
+        if self.calibrated_after < self.epochs:
+            presence = np.where(self._held_out, 0 if epoch < self.calibrated_after else _CATCH_UP, 1)
+            weights = presence if weights is None else presence * weights
+        if weights is None:
+            return np.column_stack([order, np.zeros_like(order)])
+        # Systematic sampling: each image's count is within one of what its weight calls for.
+        ends = weights[order].cumsum() / weights.sum() * len(order)
+        picks = ends[:-1].searchsorted(np.arange(len(order)) + random.uniform(0.001, 0.999))
+        return random.permutation(
+            np.column_stack([order[picks], np.arange(len(picks)) - picks.searchsorted(picks)])
+        )
 
     def dropout_seed(self, step: int) -> int:
         return self._seeds(step)[1]
@@ -88,6 +116,14 @@ class Batches:
 
     def validation(self) -> Iterator[tuple[Tensor, Tensor]]:
         """This process's share of the validation part, as it is."""
+        return self._plain(np.arange(self._training, len(self._labels)))
+
+    def calibration(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """This process's share of the images that are held out, or else of the validation part."""
+        held = np.flatnonzero(self._held_out)
+        return self._plain(self.engine.share(held)) if len(held) else self.validation()
+
+    def _plain(self, positions: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
         batch_size = batch_size_for(self.engine.device, self.size)
-        for start in range(self._training, len(self._labels), batch_size):
-            yield self._stored(np.arange(start, min(start + batch_size, len(self._labels))))
+        for start in range(0, len(positions), batch_size):
+            yield self._stored(positions[start : start + batch_size])

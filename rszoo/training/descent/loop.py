@@ -76,6 +76,8 @@ def _end_epoch(
     row = {"epoch": epoch, "loss": loss / images, "train_oa": correct / images}
     if batches.has_validation:
         row["val_oa"] = step.accuracy(batches.validation())
+    if epoch == batches.calibrated_after:
+        row["temperature"] = step.temperature(batches.calibration())
     scores = ", ".join(f"{key.replace('_oa', ' OA')} {row[key]:.2%}" for key in row if key.endswith("_oa"))
     note(f"Epoch {epoch} of {batches.epochs}: loss {row['loss']:.3f}, {scores}")
     return row

@@ -6,7 +6,7 @@ import math
 import torch
 from torch import nn
 
-from rszoo.training.heads import head_layers
+from rszoo.inference.heads import head_layers
 from rszoo.training.recipes import Recipe
 
 _WARM_UP = 0.15  # of the steps

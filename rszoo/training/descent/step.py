@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from rszoo.data.augment import Augmentation
 from rszoo.engine import Engine
 from rszoo.tasks import SINGLE_LABEL, Task
+from rszoo.training.calibration import expected_temperature, fit_temperature
 from rszoo.training.descent.optimizers import make_optimizer
 from rszoo.training.recipes import Recipe
 from rszoo.weights.description import Preprocessing
@@ -83,17 +84,24 @@ class Step:
         )
 
     @torch.no_grad()
-    def accuracy(self, batches: Iterable[tuple[Tensor, Tensor]]) -> float:
-        """In eval mode, over the batches of all processes."""
+    def _outputs(self, batches: Iterable[tuple[Tensor, Tensor]]) -> list[Tensor]:
+        """The logits in eval mode and the labels, for the batches of all processes."""
         self.model.eval()
-        sums = torch.zeros(2, dtype=torch.int64, device=self.engine.device)
-        for images, labels in batches:
-            with self.engine.autocast():
-                sums[0] += self._correct(self.model(self._input(images)), labels)
-            sums[1] += len(labels)
+        with self.engine.autocast():
+            mine = [
+                (self.model(self._input(images)).float().cpu(), labels.cpu()) for images, labels in batches
+            ]
         self._set_training_mode()
-        correct, count = self.engine.total(sums).tolist()
-        return correct / count
+        return [torch.cat(parts) for parts in zip(*self.engine.gather(mine), strict=True)]
+
+    def accuracy(self, batches: Iterable[tuple[Tensor, Tensor]]) -> float:
+        logits, labels = self._outputs(batches)
+        return int(self._correct(logits, labels)) / len(labels)
+
+    def temperature(self, batches: Iterable[tuple[Tensor, Tensor]]) -> float:
+        expected = expected_temperature(self.recipe, self._task)
+        outputs = self._outputs(batches)
+        return fit_temperature(self._task, outputs[0], outputs[1], expected) if outputs else expected
 
     def _correct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return self._task.right(self._task.decided(logits, 0), labels).sum()

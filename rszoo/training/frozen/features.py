@@ -1,6 +1,7 @@
 """A frozen model's features, extracted once and cached by content."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -11,14 +12,15 @@ import torch
 from torch import Tensor, nn
 
 from rszoo.cache import cache_dir, digest, remember
+from rszoo.data.augment import turn
 from rszoo.data.conversion import Converter
 from rszoo.data.survey import Survey
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.hardware import versions
-from rszoo.inference.runner import Headless, Runner, plain_output
+from rszoo.inference.heads import classifiers
+from rszoo.inference.runner import Headless, Runner
 from rszoo.progress import progress
-from rszoo.training.heads import classifiers
 from rszoo.training.network_code import code_digest
 from rszoo.weights.compact import state_digest
 from rszoo.weights.description import Preprocessing, describe
@@ -53,12 +55,20 @@ def extract(
     preprocessing: Preprocessing,
     survey: Survey,
     engine: Engine,
+    turns: int = 1,
 ) -> tuple[Tensor, str]:
-    """Every image's features, (images, width) in float32 on the CPU, and the precision that made them."""
+    """Every image's features, (images, width) in float32 on the CPU, and the precision that made them.
+
+    They are the mean over so many quarter `turns` of the image.
+    """
+
+    def averaged(network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+        return torch.stack([network(turn(images, each)) for each in range(turns)]).mean(0)
+
     scenes = survey.scenes
     body_args = {key: value for key, value in model_args.items() if key != "classifier"}
     setting = (body_args, asdict(preprocessing), engine.precision, engine.requested_precision, versions())
-    folder = cache_dir("features", digest(weights_digest(model), code_digest(model), setting))
+    folder = cache_dir("features", digest(weights_digest(model), code_digest(model), setting, turns))
     chunks = [range(start, min(start + _CHUNK, len(scenes))) for start in range(0, len(scenes), _CHUNK)]
     files = {
         c: folder / f"{digest(survey.contents[c.start : c.stop])}.safetensors" for c in engine.share(chunks)
@@ -67,7 +77,7 @@ def extract(
     made: dict[range, dict[str, Tensor]] = {}
     if missing := [chunk for chunk, file in files.items() if not file.exists()]:
         count, body = sum(map(len, missing)), Headless(model).eval()
-        runner = Runner(body, preprocessing, engine.device, engine.requested_precision, plain_output)
+        runner = Runner(body, preprocessing, engine.device, engine.requested_precision, averaged)
         runner.expect(count)
         rows = runner.rows_of(Converter(preprocessing).images(scenes, itertools.chain(*missing)))
         with progress(f"Features of {model.pretrained_cfg['architecture']}", count) as advance:

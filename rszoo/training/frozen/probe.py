@@ -9,10 +9,12 @@ from torch import Tensor
 from rszoo.data.survey import Survey
 from rszoo.engine import Engine
 from rszoo.errors import RszooError
+from rszoo.inference.familiarity import projection
+from rszoo.inference.heads import fits_itself, head_layers, set_head
 from rszoo.inference.runner import Headless
-from rszoo.tasks import task_of
-from rszoo.training.features import equal_backbone, extract
-from rszoo.training.heads import fit_linear, fits_itself, head_layers, set_head
+from rszoo.training.frozen.features import equal_backbone, extract
+from rszoo.training.frozen.linear import fit_linear
+from rszoo.training.recipes import Recipe
 from rszoo.weights.description import Preprocessing
 
 
@@ -48,7 +50,7 @@ class Probe:
             ]
 
     def fit(
-        self, preprocessing: Preprocessing, train: np.ndarray, floor: float, seed: int
+        self, preprocessing: Preprocessing, train: np.ndarray, targets: np.ndarray, recipe: Recipe, seed: int
     ) -> dict[str, float]:
         """Fit the model's classifier in place. Returns what that reports of itself."""
         if preprocessing != self._extracted_with:
@@ -56,19 +58,25 @@ class Probe:
                 *self._extractor, preprocessing, self.survey, self.engine
             )
             self._extracted_with = preprocessing
-        features, labels = self._features[train], self.survey.scenes.targets[train]
+        features, labels = self._features[train], targets[train]
         if fits_itself(self.model):
+            self.model.set_temperature(1.0)
             return self.model.get_classifier().fit(features, torch.from_numpy(labels), seed)
-        self._head = fit_linear(features, labels, floor)
-        set_head(self.model, *self._head)
+        set_head(self.model, *fit_linear(features, labels, recipe.deviation_floor, recipe.balanced))
         return {}
 
     @torch.no_grad()
-    def probabilities(self, indices: np.ndarray) -> np.ndarray:
-        features, task = self._features[indices], task_of(self.survey.scenes.multi_label)
+    def logits(self, indices: np.ndarray) -> Tensor:
         if fits_itself(self.model):
-            return self.model.get_classifier()(features).softmax(1).numpy()
-        return task.probabilities(torch.nn.functional.linear(features, *self._head)).numpy()
+            return self.model.get_classifier()(self._features[indices])
+        head = head_layers(self.model)[0]
+        return torch.nn.functional.linear(self._features[indices], head.weight.flatten(1), head.bias)
+
+    def with_projection(self, indices: np.ndarray) -> Tensor:
+        """What `familiarity.with_projection` would give for those images."""
+        return torch.cat(
+            [self.logits(indices), self._features[indices] @ projection(self._features.shape[1]).T], 1
+        )
 
 
 @torch.no_grad()

@@ -1,50 +1,20 @@
-"""A model's linear head: finding it, setting it, and fitting it to frozen features."""
+"""Fitting a linear head to frozen features."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from rszoo.labels.balance import sample_weights
 
 _LEAST_FLOOR = 1e-5  # of the mean deviation. It keeps the head's weights in the range of float16.
+_SEPARATED, _SHIFT = 0.99, 0.75  # a training accuracy, and the share of logit adjustment (Menon et al. 2021)
 
 
-def fits_itself(model: nn.Module) -> bool:
-    """Whether the classifier learns by a method of its own, as a forest does, and not by gradients."""
-    return hasattr(getattr(model, "classifier", None), "fit")
-
-
-def classifiers(model: Any) -> list[nn.Module]:
-    """Most models have one. Distilled transformers have two, and average them."""
-    classifier = model.get_classifier() if hasattr(model, "get_classifier") else ()
-    return list(classifier) if isinstance(classifier, tuple | list) else [classifier]
-
-
-def head_layers(model: Any) -> list[nn.Linear | nn.Conv2d]:
-    """The layer of each classifier that puts out the classes."""
-    heads = classifiers(model)
-    layers = ([m for m in head.modules() if isinstance(m, nn.Linear | nn.Conv2d)] for head in heads)
-    return [found[-1] for found in layers if found]
-
-
-@torch.no_grad()
-def set_head(model: nn.Module, weight: Tensor, bias: Tensor) -> None:
-    for layer in head_layers(model):
-        layer.weight.copy_(weight.reshape_as(layer.weight))
-        layer.bias = nn.Parameter(bias.to(layer.weight).clone())
-
-
-@torch.no_grad()
-def clear_head(model: nn.Module, logits: Tensor) -> None:
-    """Make it give these logits for every image, as far as it has a bias."""
-    for layer in head_layers(model):
-        layer.weight.zero_()
-        if layer.bias is not None:
-            layer.bias.copy_(logits)
-
-
-def fit_linear(features: Tensor, labels: np.ndarray, floor: float) -> tuple[Tensor, Tensor]:
+def fit_linear(
+    features: Tensor, labels: np.ndarray, floor: float, balanced: bool = True
+) -> tuple[Tensor, Tensor]:
     """Logistic regression on standardised features, with a fixed penalty, so that nothing is tuned.
 
     A feature that is at its least in most images, as a ReLU that seldom fires is, may be far larger in other
@@ -57,9 +27,16 @@ def fit_linear(features: Tensor, labels: np.ndarray, floor: float) -> tuple[Tens
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
-    mean, least = features.mean(0), features.amin(0)
+    shares = sample_weights(labels) if balanced else None
+    weights = None if shares is None else torch.from_numpy(shares / shares.sum()).float()
+    mean, least = features.mean(0) if weights is None else weights @ features, features.amin(0)
     sparse = torch.stack([(rows == least).sum(0) for rows in features.split(256)]).sum(0) > len(features) / 2
-    std = features.sub_(mean).norm(dim=0) / len(features) ** 0.5
+    features.sub_(mean)
+    if weights is None:
+        std = features.norm(dim=0) / len(features) ** 0.5
+    else:
+        parts = zip(weights.split(256), features.split(256), strict=True)
+        std = torch.stack([own @ rows.square() for own, rows in parts]).sum(0).sqrt()
     std += (floor * sparse + _LEAST_FLOOR) * std.mean() + 1e-12
     features.div_(std)
     # The solution lies in the span of the images. With far more features than images, solve it there.
@@ -77,8 +54,13 @@ def fit_linear(features: Tensor, labels: np.ndarray, floor: float) -> tuple[Tens
                 inputs.dtype
             )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = LogisticRegression(C=1.0, max_iter=300).fit(inputs, targets)
-        return np.column_stack([fitted.coef_, fitted.intercept_])
+            fitted = LogisticRegression(C=1.0, max_iter=300).fit(inputs, targets, shares)
+        bias = fitted.intercept_
+        # Weights move nothing once every image is on its side, and a large class still covers more room.
+        if shares is not None and fitted.score(inputs, targets, shares) > _SEPARATED:
+            shifts = _SHIFT * np.log(shares[np.unique(targets, return_index=True)[1]])
+            bias = bias + (np.diff(shifts) if len(bias) == 1 else shifts).astype(bias.dtype)
+        return np.column_stack([fitted.coef_, bias])
 
     rows = torch.from_numpy(np.vstack(list(map(fit, np.atleast_2d(labels.T)))))
     weight, bias = rows[:, :-1], rows[:, -1].float()

@@ -1,0 +1,1 @@
+"""Learning from the features of a frozen network: the probe, a pool of unlabelled images, and `review`."""
