@@ -25,6 +25,11 @@ def is_repository_name(text: str) -> bool:
     return re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text) is not None
 
 
+def no_model_folder(text: str) -> RszooError:
+    hint = f" For a model on the Hub, write hf-hub:{text}." if is_repository_name(text) else ""
+    return RszooError(f"There is no model folder {Path(text.removeprefix('local-dir:')).expanduser()}.{hint}")
+
+
 def reason(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 

@@ -3,6 +3,7 @@
     python benchmarks/accuracy/ship.py runs/fast rszoo_fast.ucm --data data/ucm-jpeg --source ucm
 
 Then add the name to its model's `default_cfgs`, with `scene_weights`, and run `ground_sizes.py`.
+After --average, run `calibrate.py` too.
 """
 
 import argparse

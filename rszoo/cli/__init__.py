@@ -8,12 +8,21 @@ import importlib
 import pkgutil
 import sys
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from rszoo import RszooError, __version__, training
 from rszoo.cli._allocator import keeping_freed_memory
+from rszoo.cli._paths import checking_paths
+
+_JOBS = {
+    "Use a model": ["predict", "map", "explain", "models"],
+    "Train your own": ["check", "review", "train", "evaluate", "pixels"],
+    "Compare models": ["benchmark", "leaderboard"],
+    "Share a model": ["export", "publish"],
+}
 
 
 def _print_version(wanted: bool) -> None:
@@ -30,9 +39,23 @@ def _root(
     """Models and benchmarks for classifying aerial and satellite imagery."""
 
 
+class _GroupedByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        others = [name for name in self.commands if all(name not in names for names in _JOBS.values())]
+        for job, names in (_JOBS | {"Other": others}).items():
+            if names:
+                with formatter.section(job):
+                    formatter.write_dl([(name.ljust(11), self.commands[name].help or "") for name in names])
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
-        callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+        cls=_GroupedByJob,
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
     )
     for module in pkgutil.iter_modules(__path__):
         if not module.name.startswith("_"):
@@ -40,7 +63,7 @@ def build_app() -> typer.Typer:
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=module.name)
             else:
-                app.command(module.name)(command)
+                app.command(module.name)(checking_paths(command))
     return app
 
 

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path, PurePosixPath
 
+from rszoo.errors import RszooError
+
 Address = Path | str  # text is never a local path
 
 
@@ -17,6 +19,11 @@ def as_address(given: str | Path) -> Address:
 def exists(address: Address) -> bool:
     """A remote file is taken to exist until it is opened."""
     return isinstance(address, str) or address.exists()
+
+
+def require_existing(address: Address) -> None:
+    if not exists(address):
+        raise RszooError(f"{address} does not exist.")
 
 
 def public(address: Address) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rszoo.cache import cache_dir
 from rszoo.errors import RszooError
-from rszoo.imagery.addresses import as_address, as_path, exists, public
+from rszoo.imagery.addresses import as_address, as_path, public, require_existing
 from rszoo.imagery.opening import open_for_one_pass, source_files
 from rszoo.imagery.products.archives import Unpacked, is_archive
 from rszoo.imagery.products.calibrated import open_products
@@ -24,8 +24,7 @@ class ImagerySource:
         self.address = address = as_address(given)
         self.name, self.short_name = public(address), as_path(address).name
         self.product: Product | None = None
-        if not exists(address):
-            raise RszooError(f"{address} does not exist.")
+        require_existing(address)
         if isinstance(address, Path) and is_archive(address):
             self._unpacked = Unpacked(address, cache_dir("archives"))
             address = self._unpacked.folder

@@ -11,7 +11,7 @@ from rasterio.crs import CRS
 from rasterio.features import rasterize
 
 from rszoo.errors import RszooError, first_few, unknown
-from rszoo.imagery.addresses import Address, as_path, exists, public
+from rszoo.imagery.addresses import Address, as_path, public, require_existing
 from rszoo.imagery.files import is_clutter
 from rszoo.imagery.grid import Grid, reproject_points
 from rszoo.progress import note
@@ -41,8 +41,7 @@ def vector_layers(path: Address) -> list[str]:
         *_ONLY_VECTORS,
     ):
         return []
-    if not exists(path):
-        raise RszooError(f"{path} does not exist.")
+    require_existing(path)
     if (
         isinstance(path, Path)
         and "!" in str(path.absolute())

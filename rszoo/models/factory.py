@@ -120,8 +120,7 @@ def resolve(name: Any) -> Source:
     if folder.is_dir():
         raise RszooError(f"{folder} is not a model folder: it has no {CONFIG}.")
     if isinstance(name, Path) or "/" in text:
-        hint = f" For a model on the Hub, write {HUB}{text}." if hub.is_repository_name(text) else ""
-        raise RszooError(f"There is no model folder {folder}.{hint}")
+        raise hub.no_model_folder(text)
     raise unknown("model", text, timm.list_models(include_tags=bool(tag)))
 
 

@@ -6,7 +6,7 @@ import rszoo
 from rszoo.bench import model_list
 from rszoo.outputs.files import read_json
 
-COSTS = read_json(model_list.COSTS)
+COSTS = read_json(model_list.COSTS)["costs"]
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ def test_the_shipped_counts_are_current(name):
 
 def test_a_model_without_a_shipped_count_is_counted(tmp_path, monkeypatch):
     monkeypatch.setattr(model_list, "COSTS", tmp_path / "costs.json")
-    model_list.COSTS.write_text("{}")
+    model_list.COSTS.write_text('{"source": "", "costs": {}}')
     assert rszoo.model_table("poep_alexnet")[0]["params"] == COSTS["poep_alexnet"]["params"]
 
 
@@ -30,3 +30,9 @@ def test_the_command(cli):
     table = cli("models", "rdn*").out
     assert "7.85" in table and "lie_glnet" not in table
     assert "Did you mean rdn_cbam" in cli("models", "rdn_cbm").err
+
+
+def test_the_shipped_table_is_current():
+    stored = read_json(model_list.COSTS)
+    current = model_list.source_digest(), model_list.registered()
+    assert (stored["source"], stored["models"]) == current, "run python -m rszoo.bench.model_list"

@@ -117,9 +117,9 @@ def test_an_endless_stream_is_tuned_on_the_way_and_keeps_its_answers(namer, monk
     monkeypatch.setattr(runner, "_TUNING_PAYS", 300 * 32**2)
     classifier, images = rszoo.Classifier(namer, device="cpu"), [tinted(seed) for seed in range(7)]
     first = classifier.predict(images)
-    assert not isinstance(classifier.probabilities.tuned, Optimized)
+    assert not isinstance(classifier.scores.tuned, Optimized)
     streamed = list(itertools.islice(classifier.stream(itertools.cycle(images)), 700))
-    assert isinstance(classifier.probabilities.tuned, Optimized)
+    assert isinstance(classifier.scores.tuned, Optimized)
     assert [r.probability for r in streamed] == pytest.approx([r.probability for r in first] * 100, abs=1e-4)
 
 

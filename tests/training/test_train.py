@@ -33,6 +33,7 @@ def test_a_run_leaves_a_model_that_describes_itself(trained):
     visible = {path.name for path in out.glob("[!.]*")}
     assert visible == {"config.json", "model.safetensors", "README.md", "run.json", "split.csv"} | {
         "curves.png",
+        "predictions.csv",
         "report.html",
         "report.json",
     }

@@ -109,10 +109,19 @@ def _open(data: str | Path, options: TableOptions) -> SceneSet:
         )
     if "*" in text:
         return open_pattern(text)
+    require_findable(data)
+    try:
+        return open_entry(text, Entry(text, label_column=field))
+    except RszooError as error:
+        raise RszooError(f"There is no folder {text}. {error}") from error
+
+
+def require_findable(data: str | Path) -> None:
+    """Raise unless `data`, which is no path on this machine, is a name, a pattern or perhaps a repository."""
+    text = str(data)
     # `data/ucm` could be a repository too, but where `data` is a folder it is surely a mistyped path.
-    if isinstance(data, str) and is_repository_name(text) and not path.parent.exists():
-        try:
-            return open_entry(text, Entry(text, label_column=field))
-        except RszooError as error:
-            raise RszooError(f"There is no folder {text}. {error}") from error
-    raise RszooError(f"There is no folder or file {text}. Data sets by name: demo, {', '.join(CATALOGUE)}.")
+    on_hub = isinstance(data, str) and is_repository_name(text) and not Path(text).parent.exists()
+    if not (on_hub or text in ("demo", *CATALOGUE) or "*" in text):
+        raise RszooError(
+            f"There is no folder or file {text}. Data sets by name: demo, {', '.join(CATALOGUE)}."
+        )
