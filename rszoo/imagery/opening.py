@@ -17,7 +17,7 @@ from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
 from rszoo.errors import RszooError
-from rszoo.imagery.addresses import as_address, exists, public
+from rszoo.imagery.addresses import as_address, public, require_existing
 from rszoo.imagery.grid import Grid
 from rszoo.imagery.image import Imagery
 from rszoo.imagery.rasters import BandReader, Raster, gdal_settings
@@ -75,8 +75,7 @@ def open_raster(
     path: str | Path, bands: Sequence[int] | None = None, nodata: float | None = None
 ) -> Iterator[Raster]:
     """Open a path, a URL or a ``/vsi`` address. `bands` count from 1."""
-    if not exists(address := as_address(path)):
-        raise RszooError(f"{path} does not exist.")
+    require_existing(address := as_address(path))
     path, remote = public(address), isinstance(address, str)
     settings = {key: value for key, value in _REMOTE.items() if remote and key not in os.environ}
     with gdal_settings(), rasterio.Env(**settings):
