@@ -43,6 +43,7 @@ nav:
       - data.md
       - splits.md
       - training.md
+      - labels.md
       - evaluation.md
       - multi_label.md
       - landsat.md

@@ -1,4 +1,4 @@
-"""Rewrite docs/results.md, its plot, and the README's headline rows from the records in benchmarks/results.
+"""Rewrite the manual's tables of accuracy, the plot and the README's rows from benchmarks/results.
 
 python benchmarks/accuracy/results_page.py
 """
@@ -12,6 +12,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import rszoo
+from benchmarks.accuracy.claims import labels_table, papers_table
 from benchmarks.speed.table import filled
 from rszoo.reports.figures import COLORS, canvas, to_png
 
@@ -54,7 +55,8 @@ def headline(rows: list[Row]) -> str:
             if machine(timed) != usual:
                 cost += " †"
                 others.add(machine(timed))
-            lines.append(f"| `{model}`, {TRACKS[track]} | {' | '.join(scores)} | {cost} |")
+            changed = " with other settings" if model == "mobilenetv3_large_100" else ""
+            lines.append(f"| `{model}`, {TRACKS[track]}{changed} | {' | '.join(scores)} | {cost} |")
     footnote = ["", f"† On another machine, so not comparable: {'; '.join(sorted(others))}."]
     return "\n".join(lines + footnote * bool(others))
 
@@ -96,9 +98,13 @@ def pages() -> tuple[dict[Path, str], list[Row]]:
     with tempfile.TemporaryDirectory() as folder:
         board = rszoo.leaderboard(ROOT / "benchmarks/results", folder)
         tables = Path(folder, "leaderboard.md").read_text(encoding="utf-8")
-    rows = [row for group in board["groups"] for row in group["rows"]]
+    every = [row for group in board["groups"] for row in group["rows"]]
+    # Without the short runs for the papers' questions. Of two records of one row, the later is shown.
+    ordered = sorted((row for row in every if row["recipe"].get("epochs") != 4), key=lambda row: row["date"])
+    rows = list({(r["model"], r["track"], r["data"], r["train_ratio"]): r for r in ordered}.values())
     measured = tables.partition("## Results")[2].partition("## Reported by others")[0].strip()
     texts = {ROOT / "README.md": headline(rows), ROOT / "docs/results.md": measured}
+    texts |= {ROOT / "docs/papers.md": papers_table(), ROOT / "docs/labels.md": labels_table()}
     return {path: filled(path, text) for path, text in texts.items()}, rows
 
 

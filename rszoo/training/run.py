@@ -115,7 +115,9 @@ def train(
         make_split(survey, ratio, seed, val_ratio, shots),
         TrainingPlan.of(source, arguments, chosen, survey),
     )
-    trainer = Trainer(plan, survey, engine, Pool(survey, unlabelled, engine) if unlabelled else None)
+    if pool := Pool(survey, unlabelled, engine) if unlabelled else None:
+        pool.usable(split)  # before the folder is claimed
+    trainer = Trainer(plan, survey, engine, pool)
     identity = {
         "model": plan.name,
         "data": survey.digest,

@@ -57,10 +57,9 @@ class Pool:
         free = free[np.argsort(self.survey.fingerprints["exact"][free], kind="stable")]
         return free[np.sort(np.unique(groups[free], return_index=True)[1])]
 
-    def learned(self, split: Split) -> Learned:
-        """The training part, and the pool's images with the labels that it gives them."""
-        scenes = self.survey.scenes
-        if scenes.multi_label:
+    def usable(self, split: Split) -> np.ndarray:
+        """The images that training on `split` may learn from. It raises if there are none."""
+        if self.survey.scenes.multi_label:
             raise RszooError("Training with --unlabelled needs one class an image.")
         free = self.apart_from(np.concatenate([split.test, split.val, split.left_out]), split.train)
         if not len(free):
@@ -68,6 +67,11 @@ class Pool:
                 f"Every image of {self.address} is a copy of a labelled one, or lies by a test image. "
                 "Give other images, or --shots."
             )
+        return free
+
+    def learned(self, split: Split) -> Learned:
+        """The training part, and the pool's images with the labels that it gives them."""
+        scenes, free = self.survey.scenes, self.usable(split)
         known, classes = scenes.labels[split.train], len(scenes.class_names)
         head = fit_ridge(self.embeddings[split.train], known, classes, 0.1)
         seeds = split.train[np.argsort(ranks_within(known, split.train), kind="stable")[:_MOST]]

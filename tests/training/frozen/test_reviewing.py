@@ -139,6 +139,7 @@ def test_a_pool_has_its_own_track_on_the_same_splits(backbone, data, tmp_path):
 def test_a_pool_of_nothing_new_is_refused(backbone, data, tmp_path):
     with pytest.raises(rszoo.RszooError, match="copy of a labelled one"):
         rszoo.train(backbone, data, tmp_path / "run", unlabelled=data, recipe="probe")
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.hub
