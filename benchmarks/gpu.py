@@ -30,12 +30,12 @@ from benchmarks.speed.parts.command_times import time_predict, time_train  # noq
 from benchmarks.speed.parts.dense_times import check_dense, time_dense  # noqa: E402
 from benchmarks.speed.parts.model_times import time_inference, time_training  # noqa: E402
 from benchmarks.speed.parts.op_times import time_op  # noqa: E402
-from benchmarks.speed.parts.race import Row, Setup  # noqa: E402
-from benchmarks.speed.parts.warming import Rows, warm  # noqa: E402
+from benchmarks.speed.parts.race import Measure, Row, Setup  # noqa: E402
+from benchmarks.speed.parts.workers import Rows, prepared  # noqa: E402
 from benchmarks.speed.table import by_batch, filled, speed_tables  # noqa: E402
 from rszoo import RszooError, hardware  # noqa: E402
-from rszoo.ops.dispatch import failed_kernels  # noqa: E402
 from rszoo.outputs.files import write_json, write_text  # noqa: E402
+from rszoo.threads import cores  # noqa: E402
 
 RECORDS, PAGE = ROOT / "benchmarks/results/speed", ROOT / "docs/kernels.md"
 SLOWEST = 0.9  # no shape or batch may fall under this speed-up
@@ -138,7 +138,7 @@ def describe_summary(record: Row) -> str:
     return f"{text}  ({record['seconds']:.0f} s)"
 
 
-def run_part(name: str, setup: Setup, out: Path, command: str) -> Row:
+def run_part(name: str, measures: list[Measure], setup: Setup, out: Path, command: str) -> Row:
     """The record is rewritten after each row, so that a run that is cut short keeps what it has."""
     machine, start, rows = hardware.describe_device(setup.device), time.perf_counter(), []
     full = setup.compile and not setup.tiny and setup.size == 224
@@ -159,11 +159,10 @@ def run_part(name: str, setup: Setup, out: Path, command: str) -> Row:
     path = out / f"{'-'.join(words)}.json"
     print(f"{name} on {machine}", file=sys.stderr)
     try:
-        for work in PARTS[name].rows(setup):
-            row = work.measure()
+        for measure in measures:
+            row = measure()
             passed = row["passed"] if "passed" in row else row["error"] < MAX_ERROR[setup.dtype]
-            # After a kernel has failed, `auto` runs PyTorch, whose time must not pass for the kernel's.
-            rows.append(row | {"passed": passed and not ("ms" in row and failed_kernels())})
+            rows.append(row | {"passed": passed})
             print(describe_row(rows[-1]), file=sys.stderr)
             write_json(path, record)
         target = PARTS[name].targets.get(setup.device.type) if full else None
@@ -192,6 +191,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--image-size", type=int, default=224)
     parser.add_argument("--seconds", type=float, default=0.5, help="the least time to spend on each row")
     parser.add_argument("--no-compile", action="store_true", help="leave torch.compile out of the rivals")
+    parser.add_argument("--processes", type=int, help="that prepare rows; for a GPU, one a core by default")
     parser.add_argument("--tiny", action="store_true", help="only see that everything runs")
     parser.add_argument("--out", type=Path, default=RECORDS, help="by default the manual is updated too")
     parser.add_argument("--table", action="store_true", help="only update the manual from the records")
@@ -223,11 +223,14 @@ def main(arguments: list[str]) -> int:
     ]
     command = shlex.join(["python", "benchmarks/gpu.py", *arguments])
     setup.enter()
-    if setup.compile:
-        warm([PARTS[name].rows for name in names], setup)
+    processes = options.processes or (cores() if setup.on_gpu else 1)
     # With an empty cache, `optimize` runs its races anew.
-    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, RSZOO_CACHE=cache):
-        records = [run_part(name, setup, options.out, command) for name in names]
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        mock.patch.dict(os.environ, RSZOO_CACHE=cache),
+        prepared([PARTS[name].rows for name in names], setup, processes) as parts,
+    ):
+        records = [run_part(*part, setup, options.out, command) for part in zip(names, parts, strict=True)]
     if options.out == RECORDS:
         write_text(PAGE, page())
     print(

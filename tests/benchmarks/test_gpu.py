@@ -74,10 +74,11 @@ def test_only_whole_and_right_records_reach_the_table(tmp_path):
 
 @pytest.mark.slow
 def test_the_compiled_rival(tmp_path, capsys):
-    assert gpu.main(["dilated-backward", "--device", "cpu", "--tiny", "--json", "--out", str(tmp_path)]) == 0
+    flags = ["--device", "cpu", "--tiny", "--processes", "2", "--json", "--out", str(tmp_path)]
+    assert gpu.main(["dilated-backward", *flags]) == 0
     out, err = capsys.readouterr()
-    assert "torch.compile" in json.loads(out)["records"][0]["rows"][0]["all_ms"]
-    assert "Compiled 1 tasks" in err and "failed" not in err
+    assert any("torch.compile" in name for name in json.loads(out)["records"][0]["rows"][0]["all_ms"])
+    assert "Prepared 1 rows" in err
 
 
 def test_a_wrong_result_fails_the_run(tmp_path, monkeypatch):

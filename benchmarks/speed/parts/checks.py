@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.speed.parts.cases import LAYOUTS, Case, cases, error, spread, step
-from benchmarks.speed.parts.race import Row, Setup, Work, recorded
+from benchmarks.speed.parts.race import Row, Setup, Work, alone, at_once, recorded
 
 # Of the reference's RMS. In float32 this is room for a near tie that falls the other way, not for rounding.
 TOLERANCES = {torch.float32: 1e-3, torch.float16: 2e-3, torch.bfloat16: 1e-2}
@@ -34,7 +34,7 @@ def check_op(setup: Setup, op: str) -> Iterator[Work]:
             return compare(ours, case.inputs(batch, layout, dtype, setup.device))
 
         measure = functools.partial(verdict, f"{case} {how or layout}", batch, dtype, gap, TOLERANCES[dtype])
-        return Work(measure, [] if compare is _last_samples else [measure])  # those fill the device alone
+        return alone(measure) if compare is _last_samples else at_once(measure)
 
     grid = itertools.product(chosen, batches, LAYOUTS)
     for (case, batch, layout), dtype in zip(grid, itertools.cycle(TOLERANCES)):

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.speed.parts.race import Row, Setup, Work
+from benchmarks.speed.parts.race import Row, Setup, Work, alone
 from rszoo.weights.bundled import FOLDER
 
 BENCHMARKS = Path(__file__).resolve().parents[2]
@@ -97,7 +97,7 @@ def time_train(setup: Setup) -> Iterator[Work]:
         )
         return {key: value for key, value in row.items() if key != "error"} | {"passed": True}
 
-    yield Work(measure)
+    yield alone(measure)
 
 
 def time_predict(setup: Setup) -> Iterator[Work]:
@@ -122,4 +122,4 @@ def time_predict(setup: Setup) -> Iterator[Work]:
         gap = statistics.fmean(a != b for a, b in zip(*labels, strict=True))
         return _row(f"{count:,} files", count, "float32", *map(min, zip(*rounds, strict=True)), gap)
 
-    yield Work(measure)
+    yield alone(measure)

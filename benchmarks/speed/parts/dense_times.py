@@ -10,7 +10,19 @@ from torch import Tensor, nn
 
 from benchmarks.speed.parts.cases import LAYOUTS, error
 from benchmarks.speed.parts.checks import TOLERANCES, verdict
-from benchmarks.speed.parts.race import Call, Race, Row, Setup, Work, arithmetic_seconds, compiled, recorded
+from benchmarks.speed.parts.race import (
+    Call,
+    Measure,
+    Race,
+    Row,
+    Setup,
+    Work,
+    alone,
+    arithmetic_seconds,
+    at_once,
+    compiled,
+    recorded,
+)
 from rszoo import ops
 from rszoo.layers.dense import FusedDenseBlock
 from rszoo.ops.dense import TILINGS
@@ -65,17 +77,16 @@ def check_dense(setup: Setup) -> Iterator[Work]:
             (ODD, torch.float16),
             *((DENSENET121[1], d) for d in TOLERANCES if not setup.tiny),
         ]:
-            yield Work(call := functools.partial(check, shape, 3, dtype, tiling), [call])
+            yield at_once(functools.partial(check, shape, 3, dtype, tiling))
     if setup.on_gpu and not setup.tiny:  # past 2³¹ elements
         batch = 2**31 // (256 * (setup.size // 4) ** 2) + 3
-        yield Work(functools.partial(check, DENSENET121[0], batch, torch.bfloat16, TILINGS[0]))
+        yield alone(functools.partial(check, DENSENET121[0], batch, torch.bfloat16, TILINGS[0]))
 
 
 def time_dense(setup: Setup) -> Iterator[Work]:
     for shape in [ODD] if setup.tiny else DENSENET121:
         for batch in setup.batches:
-            warm = [functools.partial(_compile, setup, shape, batch, layout) for layout in LAYOUTS]
-            yield Work(functools.partial(_time, setup, shape, batch), warm if setup.compile else [])
+            yield functools.partial(_prepare, setup, shape, batch)
 
 
 def _plain(setup: Setup, block: nn.Module, x: Tensor, layout: str, compile_: bool = False) -> Call:
@@ -85,20 +96,14 @@ def _plain(setup: Setup, block: nn.Module, x: Tensor, layout: str, compile_: boo
 
 
 @torch.no_grad()
-def _compile(setup: Setup, shape: tuple[int, ...], batch: int, layout: str) -> None:
-    _plain(setup, *_block(setup, shape, batch), layout, compile_=True)()
-
-
-@torch.no_grad()
-def _time(setup: Setup, shape: tuple[int, ...], batch: int) -> Row:
+def _prepare(setup: Setup, shape: tuple[int, ...], batch: int) -> Measure:
     (block, x), race = _block(setup, shape, batch), Race(setup, graphs=True)
     got = [race.enter(f"rszoo {t}", _ours(block, x.to(setup.dtype), t))[:1].clone() for t in TILINGS]
-    race.calls = dict(sorted(race.calls.items(), key=lambda item: race.trials[item[0]]))  # the first counts
     for layout in LAYOUTS:
         race.enter(f"eager {layout}", _plain(setup, block, x, layout))
     if setup.compile:
-        race.enter("torch.compile", _plain(setup, block, x, race.best_layout(), compile_=True))
+        race.enter("torch.compile", _plain(setup, block, x, "channels-last", compile_=True))
     macs = x[:, 0].numel() * sum(p.numel() for p in block.parameters() if p.ndim == 4)
-    row = race.run(arithmetic_seconds(setup, macs, setup.dtype))
     gap = error(got, [block(x[:1])] * len(got))
-    return {"case": _name(shape), "batch": batch, "precision": setup.precision, "error": gap, **row}
+    row = {"case": _name(shape), "batch": batch, "precision": setup.precision, "error": gap}
+    return torch.no_grad()(lambda: row | race.run(arithmetic_seconds(setup, macs, setup.dtype), best=True))

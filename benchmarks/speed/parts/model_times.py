@@ -14,7 +14,17 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import rszoo
 from benchmarks.speed.parts.cases import LAYOUTS, error
-from benchmarks.speed.parts.race import Call, Race, Row, Setup, Work, arithmetic_seconds, compiled
+from benchmarks.speed.parts.race import (
+    Call,
+    Measure,
+    Race,
+    Row,
+    Setup,
+    Work,
+    alone,
+    arithmetic_seconds,
+    compiled,
+)
 from rszoo.layers import dense
 from rszoo.layers.global_local import PDConv
 from rszoo.runtime.agreement import synthetic_images
@@ -27,9 +37,7 @@ def time_inference(setup: Setup, names: Sequence[str], rival_on_cpu: str | None 
     for name in names[:1] if setup.tiny else names:
         rival = name if setup.on_gpu else rival_on_cpu or name
         for batch in [max(setup.batches)] if setup.on_gpu else setup.batches:
-            warm = [functools.partial(_warm, setup, rival, batch, each) for each in LAYOUTS if setup.compile]
-            warm += [functools.partial(_warm, setup, name, batch, None)] if setup.on_gpu else []
-            yield Work(functools.partial(_race_inference, setup, name, rival, batch), warm)
+            yield functools.partial(_prepare_inference, setup, name, rival, batch)
 
 
 def _optimized(setup: Setup, model: nn.Module, images: Tensor) -> Any:
@@ -50,35 +58,23 @@ def _rival(setup: Setup, model: nn.Module, images: Tensor, layout: str, compile_
 
 
 @torch.no_grad()
-def _warm(setup: Setup, name: str, batch: int, layout: str | None) -> None:
-    model, images = _create(setup, name).eval(), _images(setup, batch)
-    if layout:
-        _rival(setup, model, images, layout, compile_=True)()
-    else:
-        _optimized(setup, model, images)
-
-
-@torch.no_grad()
-def _race_inference(setup: Setup, name: str, rival_name: str, batch: int) -> Row:
+def _prepare_inference(setup: Setup, name: str, rival_name: str, batch: int) -> Measure:
     model, rival = (_create(setup, each).eval() for each in (name, rival_name))
     images, race = _images(setup, batch), Race(setup, graphs=False)
     for layout in LAYOUTS:
         race.enter(f"eager {layout}", _rival(setup, rival, images, layout))
-    if setup.compile:  # first, because it resets the compiler
+    if setup.compile:
         race.enter("torch.compile", _rival(setup, rival, images, race.best_layout(), compile_=True))
     fast = _optimized(setup, model, images)
     got = race.enter("rszoo", lambda: fast(images))
     wanted = _on_reference(lambda: model(images[:1]))()
-    row = {
-        "case": f"{name} against plain {rival_name}",
-        "batch": batch,
-        **race.run(_floor(setup, model, images)),
-    }
+    row = {"case": f"{name} against plain {rival_name}", "batch": batch}
     ways = {
         getattr(layer, "tiling", None) or getattr(layer, "backend", None) for layer in fast.main.modules()
     }
     row |= {"precision": setup.precision, "runtime": fast.runtime, "ops": sorted(filter(None, ways))}
-    return row | {"notes": fast.notes, "error": error([got[:1]], [wanted])}
+    row |= {"notes": fast.notes, "error": error([got[:1]], [wanted])}
+    return torch.no_grad()(lambda: row | race.run(_floor(setup, model, images)))
 
 
 def time_training(setup: Setup, name: str) -> Iterator[Work]:
@@ -91,7 +87,7 @@ def time_training(setup: Setup, name: str) -> Iterator[Work]:
             **_race_training(setup, _create(setup, name), _images(setup, batch)),
         }
 
-    return (Work(functools.partial(measure, batch)) for batch in setup.batches if batch > 1)
+    return (alone(functools.partial(measure, batch)) for batch in setup.batches if batch > 1)
 
 
 def _race_training(setup: Setup, model: nn.Module, images: Tensor) -> Row:

@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Callable, Sequence
+import types
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,6 +14,8 @@ from rszoo.runtime.timing import time_calls
 
 Call = Callable[[], Any]
 Row = dict[str, Any]
+Measure = Callable[[], Row]
+Work = Callable[[], Measure]  # prepares one row of a record, perhaps while the device is busy with others
 REPLAYS = 10  # calls in one CUDA graph, so that its launch is a small share of the time
 HOPELESS = 1.5  # times the best rival's time: one that is this slow in a long call is timed only once
 
@@ -36,24 +39,29 @@ class Setup:
         return str(self.dtype).removeprefix("torch.")
 
     def enter(self) -> None:
-        """Make the settings that every process must share, or the compiler's cache could miss."""
         if self.on_gpu:
             torch.cuda.set_device(self.device.index or 0)
-            torch.backends.cudnn.benchmark = True  # both sides get cuDNN's best
 
 
-@dataclasses.dataclass(frozen=True)
-class Work:
-    """One row of a record."""
+def alone(measure: Measure) -> Work:
+    """For a row with nothing to prepare, or that needs most of the device's memory."""
+    return lambda: measure
 
-    measure: Callable[[], Row]
-    warm_ups: Sequence[Call] = ()  # these compile what `measure` needs, each in a process of its own
+
+def at_once(check: Measure) -> Work:
+    """For a row that times nothing."""
+    return lambda: check().copy
 
 
 def compiled(function: Callable, frozen: bool = False, mode: str | None = None) -> Callable:
     """With `frozen`, the compiler may fold batch norms and pack weights too."""
-    torch.compiler.reset()
-    call, done = torch.compile(function, dynamic=False, mode=mode), False
+
+    def forward(*arguments: Any) -> Any:
+        return function(*arguments)
+
+    # The compiler gives up on a function's code after eight versions, so each rival has a copy of it.
+    own = types.FunctionType(forward.__code__.replace(), globals(), closure=forward.__closure__)
+    call, done = torch.compile(own, dynamic=False, mode=mode), False
 
     def run(*arguments: Any) -> Any:
         nonlocal done
@@ -95,7 +103,7 @@ class Race:
         start = time.perf_counter()
         result = call()
         self.trials[name] = time.perf_counter() - start
-        self.calls[name] = recorded(call, self.repeats)[0] if self.repeats > 1 else call
+        self.calls[name] = call
         if self.setup.on_gpu:
             self.trials[name] = time_calls({name: self.calls[name]}, self.setup.device, 0)[name].median
         elif self.trials[name] < 1 or not name.startswith("eager"):  # a long eager call has nothing to warm
@@ -109,19 +117,22 @@ class Race:
         eager = [name for name in self.trials if name.startswith("eager ")]
         return min(eager, key=self.trials.__getitem__).removeprefix("eager ")
 
-    def run(self, floor: float) -> Row:
-        """Names that start with ``rszoo`` are ours, and the first of them counts."""
+    def run(self, floor: float, best: bool = False) -> Row:
+        """Names that start with ``rszoo`` are ours. The first of them counts, or with `best` the fastest."""
         rivals = [name for name in self.calls if not name.startswith("rszoo")]
         limit = max(0.2, HOPELESS * min(self.trials[name] for name in rivals))
-        dropped = [name for name in rivals if self.trials[name] > limit]
+        dropped = [name for name in rivals if self.trials[name] > limit and not self.setup.on_gpu]
         calls = {name: call for name, call in self.calls.items() if name not in dropped}
-        timings = time_calls(calls, self.setup.device, self.setup.seconds, min_runs=2, warm=True)
+        if self.repeats > 1:
+            calls = {name: recorded(call, self.repeats)[0] for name, call in calls.items()}
+        timings = time_calls(calls, self.setup.device, self.setup.seconds, 2, warm=not self.setup.on_gpu)
         scale = 1000 / self.repeats
         ms = {
             name: (timings[name].median if name in calls else self.trials[name]) * scale
             for name in self.calls
         }
-        ours, rival = next(name for name in ms if name not in rivals), min(rivals, key=ms.__getitem__)
+        forms = [name for name in ms if name not in rivals]
+        ours, rival = (min(names, key=ms.__getitem__) for names in (forms if best else forms[:1], rivals))
         return {
             "ms": ms[ours],
             "rival": rival,
