@@ -1,12 +1,12 @@
 # Each target sets up .venv first, if it has to.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 DATA ?= demo
 
 .PHONY: benchmark test lint docs
 
 benchmark: .venv/.runtime
-	$(BIN)/rszoo benchmark rdn_cbam densenet121.tv_in1k resnet50 --data "$(DATA)" --train-ratio 0.8 --recipe probe --repeats 10
+	$(BIN)/rszoo benchmark rszoo_fast mobilenetv3_large_100 densenet121.tv_in1k resnet50 --data "$(DATA)" --train-ratio 0.8 --recipe probe --repeats 10
 
 test: .venv/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4

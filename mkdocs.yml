@@ -13,11 +13,7 @@ theme:
 
 markdown_extensions:
   - tables
-  - pymdownx.superfences:
-      custom_fences:
-        - name: mermaid
-          class: mermaid
-          format: !!python/name:pymdownx.superfences.fence_code_format
+  - pymdownx.superfences
 
 plugins:
   - search
@@ -35,6 +31,10 @@ plugins:
 
 nav:
   - index.md
+  - Tutorials:
+      - tutorials/folder.md
+      - tutorials/map.md
+      - tutorials/network.md
   - Use:
       - prediction.md
       - products.md
@@ -61,7 +61,7 @@ nav:
       - benchmark.md
       - own_networks.md
       - leaderboard.md
-      - timings.md
+      - speed.md
       - inference.md
       - kernels.md
   - Develop:

@@ -2,7 +2,7 @@
 
     python benchmarks/gpu.py [PART_OR_GROUP...] [--device cpu]
 
-It needs no network and no installation. See docs/kernels.md.
+It needs no network and no installation. See docs/speed.md.
 """
 
 import argparse
@@ -25,6 +25,7 @@ sys.path[:0] = [str(ROOT), str(ROOT / "kernels")]
 
 import torch  # noqa: E402
 
+from benchmarks.speed.command_tables import interfaces_table, notes, rivals_table  # noqa: E402
 from benchmarks.speed.parts.checks import check_op  # noqa: E402
 from benchmarks.speed.parts.command_times import time_predict, time_train  # noqa: E402
 from benchmarks.speed.parts.dense_times import check_dense, time_dense  # noqa: E402
@@ -32,12 +33,11 @@ from benchmarks.speed.parts.model_times import time_inference, time_training  # 
 from benchmarks.speed.parts.op_times import time_op  # noqa: E402
 from benchmarks.speed.parts.race import Measure, Row, Setup  # noqa: E402
 from benchmarks.speed.parts.workers import Rows, prepared  # noqa: E402
-from benchmarks.speed.table import by_batch, filled, speed_tables  # noqa: E402
+from benchmarks.speed.table import RECORDS, by_batch, filled, speed_tables  # noqa: E402
 from rszoo import RszooError, hardware  # noqa: E402
 from rszoo.outputs.files import write_json, write_text  # noqa: E402
 from rszoo.threads import cores  # noqa: E402
 
-RECORDS, PAGE = ROOT / "benchmarks/results/speed", ROOT / "docs/kernels.md"
 SLOWEST = 0.9  # no shape or batch may fall under this speed-up
 DILATED = "parallel_dilated_conv"
 OTHERS = ("rszoo_fast", "resnet50", "vit_small_patch16_224")
@@ -123,8 +123,18 @@ def describe_row(row: Row) -> str:
     return text + ("" if row["passed"] else "  FAILED")
 
 
-def page() -> str:
-    return filled(PAGE, speed_tables(RECORDS, {name: part.title for name, part in PARTS.items()}))
+def pages() -> dict[Path, str]:
+    parts = speed_tables(RECORDS, {name: part.title for name, part in PARTS.items()})
+    manual, readme, rivals = ROOT / "docs/speed.md", ROOT / "README.md", rivals_table()
+    return {
+        manual: filled(manual, parts, rivals=rivals, notes=notes(), interfaces=interfaces_table()),
+        readme: filled(readme, rivals=rivals),
+    }
+
+
+def write_pages() -> None:
+    for path, text in pages().items():
+        write_text(path, text)
 
 
 def describe_summary(record: Row) -> str:
@@ -198,7 +208,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
     options = parser.parse_args(arguments)
     if options.table:
-        write_text(PAGE, page())
+        write_pages()
         return 0
     if unknown := [name for name in options.parts if name not in (*PARTS, *GROUPS)]:
         parser.error(f"unknown part {unknown[0]!r}; choose from {', '.join([*GROUPS, *PARTS])}")
@@ -232,7 +242,7 @@ def main(arguments: list[str]) -> int:
     ):
         records = [run_part(*part, setup, options.out, command) for part in zip(names, parts, strict=True)]
     if options.out == RECORDS:
-        write_text(PAGE, page())
+        write_pages()
     print(
         json.dumps({"records": records}, indent=2)
         if options.json

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from rszoo.training.run import train as train
     from rszoo.weights.publishing import publish as publish
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -37,6 +37,7 @@ COMMANDS = {
     "--help": ("", ""),
     "models": ("", ""),
     "check": ("scenes", "images"),
+    "review": ("--data scenes --out review", "images"),
     "train": ("rszoo_fast --data scenes --epochs 1 --out run", "images"),
     "evaluate": ("run --data scenes --out report", "images"),
     "benchmark": ("rszoo_fast --data scenes --out results", "images"),

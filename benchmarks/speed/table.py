@@ -1,18 +1,21 @@
 """The manual's table of speed-ups, from the records that benchmarks/gpu.py writes."""
 
 import json
-import re
 import statistics
 from collections.abc import Mapping
 from pathlib import Path
 
-START, END = "<!-- generated -->", "<!-- end -->"
+RECORDS = Path(__file__).resolve().parents[1] / "results/speed"
 
 
-def filled(path: Path, text: str) -> str:
-    """The page, with `text` between its two markers."""
-    before, _, after = re.split(f"{START}|{END}", path.read_text(encoding="utf-8"))
-    return f"{before}{START}\n\n{text}\n\n{END}{after}"
+def filled(path: Path, text: str | None = None, **named: str) -> str:
+    """The page, with `text` in its block `generated`, and each of `named` in the block `generated NAME`."""
+    page = path.read_text(encoding="utf-8")
+    blocks = {f" {name}": each for name, each in named.items()} | ({} if text is None else {"": text})
+    for name, each in blocks.items():
+        before, start, rest = page.partition(f"<!-- generated{name} -->")
+        page = f"{before}{start}\n\n{each}\n\n{rest[rest.index('<!-- end -->') :]}"
+    return page
 
 
 def speed_tables(folder: Path, titles: Mapping[str, str]) -> str:

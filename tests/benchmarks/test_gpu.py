@@ -53,7 +53,8 @@ def test_the_commands_need_no_geospatial_package(tmp_path):
 
 
 def test_the_manuals_table_is_that_of_the_records():
-    assert gpu.PAGE.read_text(encoding="utf-8") == gpu.page(), "Run python benchmarks/gpu.py --table"
+    for path, expected in gpu.pages().items():
+        assert path.read_text(encoding="utf-8") == expected, "Run python benchmarks/gpu.py --table"
 
 
 def test_only_whole_and_right_records_reach_the_table(tmp_path):

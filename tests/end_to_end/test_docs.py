@@ -21,10 +21,11 @@ from tests.sentinel import write_safe
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted(str(path.relative_to(ROOT)) for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
-QUICK = ("README", "contributing", "evaluation", "kernels", "leaderboard", "prediction", "weights")
+QUICK = ("README", "contributing", "evaluation", "kernels", "leaderboard", "prediction", "weights", "map")
+TUTORIALS = ("folder", "network")  # they run by default too, but need the Hub
 # These upload, download a data set, or are the commands of a long measurement. Their words are only checked.
 NOT_RUN = re.compile(
-    r"publish|--help|--suite|--data (ucm|aid|data/eurosat)\b|statlog|zion|compare|--train-ratio"
+    r"publish|--help|--suite|--data (ucm|aid|eurosat|data/ucm-jpeg)\b|statlog|SCENE|compare|--train-ratio"
 )
 
 
@@ -54,14 +55,15 @@ def test_commands_name_real_options(page):
 @pytest.fixture
 def workspace(tmp_path, monkeypatch, tints, namer, page, request):
     text = (ROOT / page).read_text()
-    for name in ("data/ucm", "data/ucm-jpeg", "data/other", "my_scenes", "other_scenes"):
+    for name in ("my_scenes", "other_scenes", "UCMerced_LandUse/Images"):
         shutil.copytree(tints, tmp_path / name)
+    min((tmp_path / name).iterdir()).rename(tmp_path / name / "harbor")
+    (tmp_path / "mynet.py").write_text(next(examples("docs/tutorials/network.md")))
     if not re.search(r"train.*runs/mine", text):
         shutil.copytree(namer, tmp_path / "runs/mine")
-    if "data/landsat5_amazon" in text:
-        (tmp_path / "data/landsat5_amazon").symlink_to(
-            request.getfixturevalue("real_data") / "landsat5_amazon"
-        )
+    if "leipzig" in text:
+        for path in (request.getfixturevalue("real_data") / "sentinel2_leipzig").iterdir():
+            (tmp_path / path.name).symlink_to(path)
     if "PRODUCT.SAFE" in text:
         write_safe(tmp_path, side=132).rename(tmp_path / "PRODUCT.SAFE")
         shapes = [square(column, row, 4) for column in (4, 34) for row in (10, 22, 36)]
@@ -81,9 +83,8 @@ def runnable():
         if any(
             isinstance(example, str) or not NOT_RUN.search(" ".join(example)) for example in examples(page)
         ):
-            yield pytest.param(
-                page, marks=() if Path(page).stem in QUICK else [pytest.mark.slow, pytest.mark.hub]
-            )
+            marks = [pytest.mark.hub] + [pytest.mark.slow] * (Path(page).stem not in TUTORIALS)
+            yield pytest.param(page, marks=() if Path(page).stem in QUICK else marks)
 
 
 @pytest.mark.parametrize("page", list(runnable()))
