@@ -6,7 +6,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -16,8 +16,6 @@ from rszoo.hardware import autocast, pick_device, pick_precision
 
 if TYPE_CHECKING:
     from accelerate import Accelerator
-
-Result = TypeVar("Result")
 
 
 def _leave_group() -> None:
@@ -84,7 +82,7 @@ class Engine:
         """This process's part of a sequence. Nothing is padded, so each item falls to exactly one."""
         return items[self.rank :: self.processes]
 
-    def gather(self, items: list[Result]) -> list[Result]:
+    def gather[Result](self, items: list[Result]) -> list[Result]:
         """Every process's list, joined, on every process."""
         if not self.accelerator:
             return items
@@ -92,7 +90,7 @@ class Engine:
 
         return gather_object(items)
 
-    def merged(self, mine: Iterator[Result], step: int) -> Iterator[Result]:
+    def merged[Result](self, mine: Iterator[Result], step: int) -> Iterator[Result]:
         """The results for every process's `share`, in the order of the whole, exchanged `step` at a time."""
         if not self.accelerator:
             yield from mine
@@ -100,6 +98,6 @@ class Engine:
         while any(parts := self.gather([list(itertools.islice(mine, step))])):
             yield from (part[turn] for turn in range(step) for part in parts if turn < len(part))
 
-    def on_main(self, work: Callable[[], Result]) -> Result:
+    def on_main[Result](self, work: Callable[[], Result]) -> Result:
         """Do `work` in the first process, and give its result to all. Only that one needs the output disk."""
         return self.gather([work()] if self.rank == 0 else [])[0]

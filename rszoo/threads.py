@@ -5,10 +5,6 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _BUNDLE = 16  # items to a task: a small image decodes in less time than a task takes to hand over
 
@@ -18,7 +14,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_order_from(
+def in_order_from[Item, Result](
     pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
 ) -> Iterator[Result]:
     """Like `pool.map`, but with only so many results made `ahead` of their reader."""
@@ -31,10 +27,9 @@ def in_order_from(
         yield pending.popleft().result()
 
 
-def threaded(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def threaded[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, on all cores."""
-    remaining = iter(items)
-    bundles = iter(lambda: list(itertools.islice(remaining, _BUNDLE)), [])
+    bundles = itertools.batched(items, _BUNDLE)
     with ThreadPoolExecutor(cores()) as pool:
         for results in in_order_from(pool, lambda some: list(map(function, some)), bundles, 2 * cores()):
             yield from results

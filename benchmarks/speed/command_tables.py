@@ -27,8 +27,8 @@ def _record(name: str) -> Any:
 
 
 def _row(work: str, rival: str, ours: Any, theirs: Any) -> str:
-    time, other = ours["seconds"], theirs["seconds"]
-    return f"| {work} | {time:.1f} s, {ours['peak_mb']:,.0f} MB | {rival}, {other:.1f} s | **{other / time:.1f}×** |"
+    time, other, peak = ours["seconds"], theirs["seconds"], ours["peak_mb"]
+    return f"| {work} | {time:.1f} s, {peak:,.0f} MB | {rival}, {other:.1f} s | **{other / time:.1f}×** |"
 
 
 def rivals_table() -> str:
@@ -56,12 +56,12 @@ def notes() -> str:
     lines = (
         f"The two sides agree on {predict['same_labels']:,} files and on {mapping['same_tiles']:,} of "
         f"{mapping['tiles']:,} RGB tiles.",
-        f"Fine-tuning reaches an OA of {means['rszoo']['oa']:.2%}. Its rival, which trains all layers at 160 px, "
-        f"reaches {means['baseline']['oa']:.2%}.",
+        f"Fine-tuning reaches an OA of {means['rszoo']['oa']:.2%}. Its rival, which trains all layers at "
+        f"160 px, reaches {means['baseline']['oa']:.2%}.",
         f"One file takes {one['rszoo']['seconds']:.1f} s. Importing torch and timm takes "
         f"{one['baseline']['seconds']:.1f} s and {one['baseline']['peak_mb']:.0f} MB.",
-        f"With `--smooth`, the Sentinel-2 tile takes {_record('sentinel2')['smoothed']['seconds']:.1f} s, and "
-        f"the Landsat scene {pixels['smoothed']['seconds']:.1f} s.",
+        f"With `--smooth`, the Sentinel-2 tile takes {_record('sentinel2')['smoothed']['seconds']:.1f} s, "
+        f"and the Landsat scene {pixels['smoothed']['seconds']:.1f} s.",
         f"An epoch of {small['images']:,} images peaks at {small['peak_mb']:,.0f} MB, and one of "
         f"{large['images']:,} at {large['peak_mb']:,.0f} MB, with an image cache of 256 MiB.",
         f"`rszoo_fast` is {fast[0]:.1f}× as fast as MobileNetV3 at 160 px, each on its fastest runtime; "

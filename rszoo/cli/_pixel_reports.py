@@ -124,6 +124,6 @@ def show_compare(result: Result) -> None:
             ),
             len(keys) + 1,
         )
-    print(f"Over {result['splits']} splits. Held apart: {result['held_apart']}.")
+    print(f"Splits: {result['splits']}. Held apart: {result['held_apart']}.")
     print(f"The first trains on {result['trained_on']}, and tests on {result['tested_on']}.")
     print(f"Report: {result['report']}")

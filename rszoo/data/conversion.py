@@ -95,7 +95,7 @@ class Converter:
     def batches(self, scenes: SceneSet, indices: Iterable[int], batch_size: int) -> Iterator[Tensor]:
         """(batch, bands, size, size), decoded while the caller computes."""
         images = self.images(scenes, indices)
-        while batch := list(itertools.islice(images, batch_size)):
+        for batch in itertools.batched(images, batch_size):
             yield upload_images(batch, torch.device("cpu"))
 
     def selection(self, count: int, offered: Sequence[str] | None, name: str) -> list[int] | None:

@@ -1,7 +1,6 @@
 """Reading one scene whole. Pictures go through Pillow; rasters that it would damage go through GDAL."""
 
 import contextlib
-import functools
 import io
 import os
 import warnings
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, features
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
 from rszoo.errors import RszooError
 from rszoo.imagery.files import image_files, sidecars
@@ -24,6 +23,7 @@ Source = str | Image.Image | np.ndarray  # a path, or an image in memory
 _TOO_LARGE = "Use `rszoo map`, or cut it into tiles."
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG_2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
+_PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "AVIF")
 _PNG = b"\x89PNG"
 _PNG_BIT_DEPTH = slice(24, 25)
 _PLACED = {33922, 34264}  # the tags of a GeoTIFF's tie points and of its matrix
@@ -72,7 +72,7 @@ def _decode(content: bytes, name: str, with_sidecars: Path | None = None) -> Ima
                 _check_size(name, raster.dataset.width, raster.dataset.height, raster.dataset.count)
                 grid = raster.grid  # control points cannot be read once the file is closed
                 return replace(raster.read(), place=lambda: grid)
-        with Image.open(io.BytesIO(content), formats=_pillow_formats()) as image:
+        with Image.open(io.BytesIO(content), formats=_PILLOW_FORMATS) as image:
             imagery = _from_pillow(image, name)
         return (
             replace(imagery, place=lambda: _tiff_grid(content, tags))
@@ -89,11 +89,6 @@ def _decode(content: bytes, name: str, with_sidecars: Path | None = None) -> Ima
         raise RszooError(f"{name} is not an image.") from error
     except Exception as error:  # decoders raise a dozen types on damaged files
         raise RszooError(f"{name} cannot be read: {str(error.__cause__ or error).rstrip('.')}.") from error
-
-
-@functools.cache
-def _pillow_formats() -> tuple[str, ...]:
-    return ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", *(["AVIF"] if "avif" in features.modules else []))
 
 
 def _gdal_driver(content: bytes, tags: Any, with_sidecars: Path | None) -> str | None:

@@ -4,33 +4,29 @@ import contextlib
 import queue
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from rasterio.windows import Window
 from threadpoolctl import threadpool_limits
 
 from rszoo.threads import cores, in_order_from
 
-_Result = TypeVar("_Result")
-_Source = TypeVar("_Source")
-
 
 @contextlib.contextmanager
-def map_windows(
-    work: Callable[[_Source, Window], _Result],
-    open_source: Callable[[], contextlib.AbstractContextManager[_Source]],
+def map_windows[Source, Result](
+    work: Callable[[Source, Window], Result],
+    open_source: Callable[[], contextlib.AbstractContextManager[Source]],
     windows: Sequence[Window],
     threads: int | None = None,
     ahead: int = 4,
-) -> Iterator[Iterator[tuple[Window, _Result]]]:
+) -> Iterator[Iterator[tuple[Window, Result]]]:
     """Run `work` on each window on all cores, and give the results in order, `ahead` for each at most.
 
     An open raster serves one thread at a time, so `open_source` is called once for each.
     """
     count = max(min(threads or cores(), len(windows)), 1)
-    sources: queue.SimpleQueue[_Source] = queue.SimpleQueue()
+    sources: queue.SimpleQueue[Source] = queue.SimpleQueue()
 
-    def run(window: Window) -> tuple[Window, _Result]:
+    def run(window: Window) -> tuple[Window, Result]:
         source = sources.get()
         try:
             return window, work(source, window)

@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from rszoo.hardware import batch_size_for
 from rszoo.runtime.timing import time_calls
 from rszoo.weights.description import Preprocessing
 
-Item = TypeVar("Item")
 Scorer = Callable[[Callable[[Tensor], Tensor], Tensor], Tensor]  # from a network and a batch to its rows
 # Pixels of a job. With fewer, `optimize`, or setting up another runtime, costs more than it saves.
 _TUNING_PAYS, _RACING_PAYS = 20 * 224**2, 1000 * 224**2
@@ -76,7 +75,7 @@ class Runner:
         """Say how many images are about to come, so that it tunes before them."""
         self._expected = self._done + images
 
-    def rows(
+    def rows[Item](
         self, items: Iterable[tuple[Item, np.ndarray | None]]
     ) -> Iterator[tuple[Item, np.ndarray | None]]:
         """Each item in order, with its image, if it has one, replaced by a row of float32.
@@ -94,7 +93,7 @@ class Runner:
         """`rows`, for images alone."""
         return (row for _, row in self.rows((None, image) for image in images) if row is not None)
 
-    def _batches(
+    def _batches[Item](
         self, items: Iterable[tuple[Item, np.ndarray | None]]
     ) -> Iterator[list[tuple[Item, np.ndarray | None]]]:
         """Items without an image do not count: graphs and compiled code are made for full batches."""
@@ -142,7 +141,7 @@ class Runner:
         return self._seconds_each
 
 
-def _filled(
+def _filled[Item](
     batch: list[tuple[Item, np.ndarray | None]], wait: Callable[[], Iterable[np.ndarray]]
 ) -> Iterator[tuple[Item, np.ndarray | None]]:
     rows = iter(wait())

@@ -4,8 +4,6 @@ Each gate starts with zero logits, where a sigmoid gives 1/2, and is scaled so t
 input unchanged. Only the last weights of a path are zero: with all of them zero, none would get a gradient.
 """
 
-from typing import TypeVar
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -13,10 +11,8 @@ from torch import Tensor, nn
 from rszoo import ops
 from rszoo.ops import attention
 
-Layer = TypeVar("Layer", bound=nn.Module)
 
-
-def zeroed(layer: Layer) -> Layer:
+def zeroed[Layer: nn.Module](layer: Layer) -> Layer:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer

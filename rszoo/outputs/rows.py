@@ -103,7 +103,7 @@ def numbers(vector: np.ndarray) -> list[float]:
 def _write_parquet(path: Path, rows: Iterator[Row]) -> None:
     import pyarrow.parquet
 
-    groups = map(pyarrow.Table.from_pylist, iter(lambda: list(itertools.islice(rows, _ROW_GROUP)), []))
+    groups = map(pyarrow.Table.from_pylist, map(list, itertools.batched(rows, _ROW_GROUP)))
     first = next(groups)
     with pyarrow.parquet.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
         for group in itertools.chain([first], groups):

@@ -3,14 +3,13 @@
 import collections
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.fx.node import map_aggregate
 from torch.overrides import TorchFunctionMode
 
-Layer = TypeVar("Layer", bound=nn.Module)
 _SHAPE_QUERIES = {"__get__", "__len__", "dim", "size", "numel", "is_floating_point", "is_contiguous"}
 
 
@@ -85,7 +84,7 @@ class Dataflow(TorchFunctionMode):
         readers = {reader for tensor in state for reader in self._value(tensor).readers}
         return self._calls[layer] == 1 and readers <= {layer} and self._hooked.isdisjoint(layer.modules())
 
-    def private_inputs(self, kind: type[Layer]) -> dict[Layer, Tensor]:
+    def private_inputs[Layer: nn.Module](self, kind: type[Layer]) -> dict[Layer, Tensor]:
         """The input of each private layer whose type is exactly `kind`."""
         return {
             m: value.tensor for m, value in self._inputs.items() if type(m) is kind and self.is_private(m)

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 from torch import Tensor, nn
 
@@ -11,11 +10,10 @@ from rszoo import hardware
 from rszoo.cache import cache_dir, digest, remember
 from rszoo.runtime.timing import Timing, time_calls
 
-Entrant = TypeVar("Entrant", bound=Callable[[Tensor], Tensor])
 _NOISE = 1.05
 
 
-def fastest(
+def fastest[Entrant: Callable[[Tensor], Tensor]](
     entrants: Mapping[str, Callable[[], Entrant | None]], network: nn.Module, batch: Tensor, precision: str
 ) -> tuple[str, Entrant]:
     """The name and result of the entrant that takes least time on `batch`.

@@ -25,7 +25,8 @@ QUICK = ("README", "contributing", "evaluation", "kernels", "leaderboard", "pred
 TUTORIALS = ("folder", "network")  # they run by default too, but need the Hub
 # These upload, download a data set, or are the commands of a long measurement. Their words are only checked.
 NOT_RUN = re.compile(
-    r"publish|--help|--suite|--data (ucm|aid|eurosat|data/ucm-jpeg)\b|statlog|SCENE|compare|--train-ratio"
+    r"publish|--help|--suite|--data (ucm|aid|eurosat|data/ucm-jpeg)\b"
+    r"|runs/labels|statlog|SCENE|compare|--train-ratio"
 )
 
 

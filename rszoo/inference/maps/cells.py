@@ -58,7 +58,7 @@ def classify_cells(
     gaussian = Gaussian(smooth, round((down.stride + across.stride) / 2))
 
     def rows(tiles: Iterator[np.ndarray], advance: Callable[[int], object]) -> Iterator[np.ndarray]:
-        mine = (np.stack(row) for row in iter(lambda: list(itertools.islice(tiles, tiling.across.tiles)), []))
+        mine = (np.stack(row) for row in itertools.batched(tiles, tiling.across.tiles))
         for index, row in enumerate(engine.merged(mine, 4)):
             for offset in range(cover[1]):
                 part = whole[index : index + cover[0], offset : offset + len(row)]
