@@ -1,4 +1,4 @@
-"""The baseline that `rszoo map` is measured against: a torchgeo GridGeoSampler loop. It needs torchgeo.
+"""The baseline that `rszoo map` is measured against: a loop over a torchgeo sampler. It needs torchgeo.
 
 It writes what `rszoo map` does but for the preview and the areas: a class map and a confidence map on the
 raster's grid, with the same compression and with nodata kept. From rszoo it takes only the architecture.
@@ -18,7 +18,7 @@ from rasterio.windows import Window
 from torch.nn import functional
 from torch.utils.data import DataLoader
 from torchgeo.datasets import RasterDataset, stack_samples
-from torchgeo.samplers import GridGeoSampler
+from torchgeo.samplers import GriddedPatchSampler
 
 import rszoo.models  # noqa: F401
 
@@ -29,7 +29,7 @@ def main(folder: str, raster: str, out: str, tile: str) -> None:
     config = model.pretrained_cfg
     mean, std = (255 * torch.tensor(config[key], device=device).view(3, 1, 1) for key in ("mean", "std"))
     dataset = RasterDataset([raster])
-    sampler, workers = GridGeoSampler(dataset, size=side, stride=side), min(os.cpu_count() or 1, 8)
+    sampler, workers = GriddedPatchSampler(dataset, size=side), min(os.cpu_count() or 1, 8)
     loader = DataLoader(dataset, 32, sampler=sampler, collate_fn=stack_samples, num_workers=workers)
     with rasterio.open(raster) as source:
         profile = source.profile | {"count": 1, "nodata": 255, "compress": "deflate", "zlevel": 1}
@@ -45,8 +45,8 @@ def main(folder: str, raster: str, out: str, tile: str) -> None:
             small = functional.interpolate(images, config["input_size"][1:], mode="bilinear", antialias=True)
             best = model((small - mean) / std).softmax(1).max(1)
             missing = (images == 0).all(1).cpu().numpy()
-            for index, (x, y, _) in enumerate(batch["bounds"]):
-                window = Window(*(round(value) for value in inverse @ (x.start, y.stop)), side, side)
+            for index, corner in enumerate(batch["bounds"][:, [0, 4]].tolist()):  # left and top
+                window = Window(*(round(value) for value in inverse @ corner), side, side)
                 for file, value in (
                     (classes, best.indices[index] + 1),
                     (confidence, 100 * best.values[index]),

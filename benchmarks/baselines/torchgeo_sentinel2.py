@@ -16,7 +16,7 @@ import torch
 from torch.nn import functional
 from torch.utils.data import DataLoader
 from torchgeo.datasets import Sentinel2, stack_samples
-from torchgeo.samplers import GridGeoSampler
+from torchgeo.samplers import GriddedPatchSampler
 
 import rszoo.models  # noqa: F401
 
@@ -30,7 +30,9 @@ def main(folder: str, product: str, out: str) -> None:
     mean, std = (torch.tensor(config[key], device=device).view(3, 1, 1) for key in ("mean", "std"))
     dataset = Sentinel2(product, bands=["B04", "B03", "B02"])
     # With workers, each would decode every block of JPEG 2000 for itself.
-    loader = DataLoader(dataset, 32, sampler=GridGeoSampler(dataset, SIDE, SIDE), collate_fn=stack_samples)
+    loader = DataLoader(
+        dataset, 32, sampler=GriddedPatchSampler(dataset, size=SIDE), collate_fn=stack_samples
+    )
     with rasterio.open(next(Path(product).rglob("*_B04_10m.jp2"))) as band:
         shape, transform, crs = band.shape, band.transform, band.crs
     with rasterio.open(next(Path(product).rglob("*_SCL_20m.jp2"))) as scl:
@@ -38,8 +40,10 @@ def main(folder: str, product: str, out: str) -> None:
     maps = np.full((2, *shape), 255, np.uint8)
     with torch.inference_mode(), rasterio.Env(GDAL_CACHEMAX=256 << 20):
         for batch in loader:
-            corners = [np.rint(~transform * (x.start, y.stop)).astype(int) for x, y, _ in batch["bounds"]]
-            places = [np.s_[max(row, 0) : row + SIDE, column : column + SIDE] for column, row in corners]
+            corners = [np.rint(~transform @ xy).astype(int) for xy in batch["bounds"][:, [0, 4]].tolist()]
+            places = [
+                np.s_[max(row, 0) : row + SIDE, max(column, 0) : column + SIDE] for column, row in corners
+            ]
             if not (used := [index for index, place in enumerate(places) if clear[place].any()]):
                 continue
             images = ((batch["image"][used].to(device) - 1000) / WHITE).clamp(0, 1)

@@ -4,7 +4,7 @@
     python benchmarks/speed/prediction.py one DATA  # one file, beside `import torch, timm`
     python benchmarks/speed/prediction.py map DATA [--side 20000]  # beside baselines/torchgeo_map.py
 
-`map` needs torchgeo 0.8.
+`map` needs torchgeo 0.10.
 
 DATA is a folder of class folders of 256 px JPEG files, which are repeated to the size of the job. Each run of
 rszoo starts with an empty cache.

@@ -3,7 +3,7 @@
     python benchmarks/speed/sentinel2.py data/eurosat [--product FOLDER] [--rounds 3]
 
 The product is generated: EuroSAT's test images side by side as Level 2A reflectance, with a sensor's noise,
-in lossless JPEG 2000 with ESA's blocks. A corner is fill, and there are clouds. It needs torchgeo 0.8.
+in lossless JPEG 2000 with ESA's blocks. A corner is fill, and there are clouds. It needs torchgeo 0.10.
 """
 
 import argparse
