@@ -14,7 +14,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from rszoo_kernels.layout import tile, vector
+from rszoo_kernels.layout import options, tile, vector
 
 # On an H100, 132 programs with a sample this large, and its result, just fill the 50 MB of L2.
 WHOLE_BYTES = 200 * 1024
@@ -62,7 +62,7 @@ def plan(x: Tensor, w_reduce: Tensor, w_spatial: Tensor, loads: int) -> dict[str
         "MERGE": (min(triton.next_power_of_2(spans), 8 * threads // block_merge), block_merge),
         "MLP": (block_hidden, min(triton.next_power_of_2(channels), 8 * threads // block_hidden, 512)),
         "TAPS": (64, triton.next_power_of_2(w_spatial.shape[-1] ** 2)),
-        "num_warps": WARPS,
+        **options(WARPS),
     }
 
 

@@ -11,6 +11,8 @@ import triton.language as tl
 from torch import Tensor
 from triton import cdiv, knobs, next_power_of_2
 
+from rszoo_kernels.layout import options
+
 # (places, input channels, warps, stages) of a tile, for the 1×1 and for the 3×3 convolution.
 # None leaves the 3×3 to cuDNN, whose result is then copied into the buffer.
 TILINGS = {
@@ -93,7 +95,7 @@ def _settings(tile: tuple[int, ...], x: Tensor, widest: int, *sizes: int) -> dic
         "BK": depth,
         "BN": min(widest, max(16, next_power_of_2(sizes[0]))),
         "WIDEN": knobs.runtime.interpret,  # the interpreter cannot multiply bfloat16
-        "num_warps": warps,
+        **options(warps),
         "num_stages": stages,
     }
 

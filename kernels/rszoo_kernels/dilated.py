@@ -11,7 +11,7 @@ from torch import Tensor
 from triton import cdiv, knobs, next_power_of_2
 
 from rszoo_kernels import dilated_direct, dilated_rows
-from rszoo_kernels.layout import is_channels_last, vector
+from rszoo_kernels.layout import is_channels_last, options, vector
 
 WARPS = 4
 STRIP = 7  # rows of a thread: the maps are multiples of it, and 7 × 8 sums leave registers for the weights
@@ -53,7 +53,7 @@ def _plan(x: Tensor, other: Tensor, size: int, dilations: tuple[int, ...]) -> tu
         "Y": other.stride(),
         "K": size,
         "DILATIONS": dilations,
-        "num_warps": WARPS,
+        **options(WARPS),
     }
     # Tensor cores need one channel's rows side by side, and would round float32 to ten bits.
     if not is_channels_last(x) and x.element_size() == 2 and width <= WIDEST:

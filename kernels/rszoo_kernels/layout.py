@@ -4,6 +4,11 @@ from torch import Tensor
 from triton import next_power_of_2
 
 
+def options(warps: int) -> dict[str, int]:
+    """For a launch. From 3.10 on, Triton fuses a multiply with its add only on request."""
+    return {"num_warps": warps, "enable_fp_fusion": True}
+
+
 def is_channels_last(x: Tensor) -> bool:
     return x.stride(1) == 1
 

@@ -79,6 +79,7 @@ def test_a_split_depends_on_the_seed_and_not_on_file_names(tmp_path, tints):
     assert name(tints, 0) == name(tmp_path, 0) != name(tints, 1)
 
 
+@pytest.mark.slow
 def test_uc_merced_has_one_pair_of_copies(real_data):
     (group,) = rszoo.check(real_data / "ucm")["duplicates"]
     assert group["images"] == ["airplane/airplane01.jpg", "airplane/airplane02.jpg"]

@@ -77,6 +77,7 @@ def workspace(tmp_path, monkeypatch, tints, namer, page, request):
     pixels = np.moveaxis(tinted(0, (300, 300)), 2, 0)
     write_raster(tmp_path / "ortho.tif", pixels, transform=Affine(0.3, 0, LEFT, 0, -0.3, TOP))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", sys.path[:])  # a network's folder is added to it
 
 
 def runnable():

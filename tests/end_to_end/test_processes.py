@@ -73,6 +73,7 @@ def test_a_killed_run_reaches_the_same_weights(backbone, tints, tmp_path, monkey
     assert not list(tmp_path.rglob(".partial*"))
 
 
+@pytest.mark.slow
 def test_a_killed_benchmark_loses_no_finished_run(backbone, tints, tmp_path, monkeypatch):
     def run(name="killed"):
         settings = SETTINGS | {"epochs": 1}
@@ -106,6 +107,7 @@ def test_two_processes_count_each_test_image_once(backbone, tmp_path):
     assert (alone["samples"], alone["left_out"]) == (18, 27)
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_benchmark(backbone, tints, tmp_path):
     options = ["--recipe", "finetune", "--epochs", 1, "--image-size", 32, "--repeats", 3]
     (result,) = torchrun("benchmark", backbone, "--data", tints, "--out", tmp_path, *options)["results"]

@@ -19,7 +19,7 @@ def test_agrees_with_scikit_learn(pairs):
     reference, predicted = np.array(pairs).T
     confusion = Confusion.from_labels(NAMES, reference, predicted)
     users, producers, _, _ = metrics.precision_recall_fscore_support(
-        reference, predicted, labels=range(5), zero_division=np.nan
+        reference, predicted, labels=range(5), average=None, zero_division=np.nan
     )
     table = metrics.confusion_matrix(reference, predicted, labels=[*range(5), UNCLASSIFIED])
     np.testing.assert_array_equal(confusion.counts, table[:5, :5])

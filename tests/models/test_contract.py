@@ -123,7 +123,7 @@ def test_save_and_load(create, tmp_path):
     save_model(tmp_path, model, {}, Description(describe(model).preprocessing, tuple("abcde")), {})
     with torch.no_grad():
         expected = model(x)
-        assert torch.equal(rszoo.create_model(tmp_path)(x), expected)
+        assert torch.equal(rszoo.create_model(tmp_path).eval()(x), expected)
         assert torch.equal(timm.create_model(f"local-dir:{tmp_path}", pretrained=True).eval()(x), expected)
     (tmp_path / "model.safetensors").unlink()  # half a gigabyte for VGG16, and pytest keeps old folders
 

@@ -55,7 +55,9 @@ def test_agrees_with_scikit_learn_also_with_absent_classes(seed, samples, presen
     assert found["log_loss"] == pytest.approx(metrics.log_loss(labels, probabilities, **every))
     assert found["brier"] == pytest.approx(np.square(probabilities - np.eye(4)[labels]).sum(axis=1).mean())
     right = (probabilities.argmax(axis=1) == labels).astype(int)
-    expected = calibration_curve(right, probabilities.max(axis=1), n_bins=BINS, pos_label=1)
+    expected = calibration_curve(
+        right, probabilities.max(axis=1), n_bins=BINS, pos_label=1, strategy="uniform"
+    )
     np.testing.assert_allclose(
         [[b[key] for b in found["bins"]] for key in ("accuracy", "confidence")], expected
     )

@@ -54,6 +54,7 @@ def assert_same(fast, model, x, tolerance=1e-3):
         assert relative_error(fast(x), model(x)) < tolerance
 
 
+@pytest.mark.slow
 def test_inductor_compiles_around_the_dense_op(gated, monkeypatch):
     monkeypatch.setattr(compiling, "suits_triton", lambda x: True)
     with_winners(monkeypatch, "deep", "torch")

@@ -110,6 +110,7 @@ def test_what_cannot_work_fails_before_training(file, tints, tmp_path, old, new,
     assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.slow
 def test_two_processes_train_it(file, tints, tmp_path):
     words = ("train", f"{file}:MyNet", "--data", tints, "--epochs", 3, "--out", tmp_path / "model")
     assert torchrun(*words)["samples"] == 6

@@ -13,10 +13,12 @@ from rszoo.weights.bundled import FOLDER
 from rszoo.weights.folder import CONFIG, read_section
 
 
-def shipped(slow=None):
+def shipped(only=None):
+    """With `only`, the others are slow."""
+
     def marks(name):
         needs_hub = "backbone" in read_section(saved_folder(name) / CONFIG)
-        return [pytest.mark.hub] * needs_hub + [pytest.mark.slow] * (name == slow)
+        return [pytest.mark.hub] * needs_hub + [pytest.mark.slow] * (only not in (None, name))
 
     return pytest.mark.parametrize("name", [pytest.param(name, marks=marks(name)) for name in scene_models()])
 
@@ -42,7 +44,7 @@ def test_it_loads_and_describes_itself(name):
         assert model(torch.zeros(1, *entry.input_size)).isfinite().all()
 
 
-@shipped(slow="poep_ensemble.ucm")
+@shipped(only="rszoo_fast.ucm")
 def test_it_reproduces_its_score(name, real_data):
     facts = read_section(saved_folder(name) / CONFIG)["facts"]
     report = rszoo.evaluate(name, real_data / name.partition(".")[2], precision="float32")

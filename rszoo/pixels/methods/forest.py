@@ -64,7 +64,7 @@ def _build_trees(arrays: Arrays, bands: int) -> list[tuple[Any, np.ndarray]]:
         linked = ((children > inner) & (children < len(nodes))).all()
         if not (len(nodes) and linked and np.isin(nodes["feature"][inner], range(bands)).all()):
             raise ValueError("a tree's nodes do not form a tree")
-        tree = Tree(bands, np.ones(1, np.intp), 1)
+        tree = Tree(bands, np.ones(1, np.intp), 1, np.full(bands, -1, np.intp))  # no band has categories
         values = np.zeros((len(nodes), 1, 1))
         tree.__setstate__(
             {"max_depth": len(nodes), "node_count": len(nodes), "nodes": nodes, "values": values}

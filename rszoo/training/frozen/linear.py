@@ -54,7 +54,7 @@ def fit_linear(
                 inputs.dtype
             )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = LogisticRegression(C=1.0, max_iter=300).fit(inputs, targets, shares)
+            fitted = LogisticRegression(alpha=1.0, max_iter=300).fit(inputs, targets, shares)
         bias = fitted.intercept_
         # Weights move nothing once every image is on its side, and a large class still covers more room.
         if shares is not None and fitted.score(inputs, targets, shares) > _SEPARATED:
