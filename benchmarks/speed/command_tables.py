@@ -5,22 +5,6 @@ from typing import Any
 
 from benchmarks.speed.table import RECORDS
 
-# What the two inputs of a row of interfaces.py are, where they are not those of the row before.
-INPUTS = {
-    "check": "{:,}; {:,} images",
-    "leaderboard": "{:,}; {:,} records",
-    "predict": "{:,}; {:,} images",
-    "map": "{:,}; {:,} px a side",
-    "explain": "`{}`; `{}`",
-    "pixels stack": "{:,}; {:,} px a side",
-    "list_models": "some; all",
-    "create_model": "`{}`; `{}`",
-    "Classifier.predict": "{:,}; {:,} arrays",
-    "ops.cbam": "{:,}; {:,} maps",
-    "optim.EDBD": "{:,}; {:,} weights",
-    "pixels.create_classifier": "{:,}; {:,} rows",
-}
-
 
 def _record(name: str) -> Any:
     return json.loads((RECORDS / f"{name}.json").read_bytes())
@@ -73,10 +57,8 @@ def notes() -> str:
 
 
 def interfaces_table() -> str:
-    lines = ["| Call | Small; large input | Small, s | Large, s | MB |", "|---|---|--:|--:|--:|"]
+    lines = ["| Call | Small, s | Large, s | Large, MB |", "|---|--:|--:|--:|"]
     for name, row in _record("interfaces")["rows"].items():
-        small, large = row["small"], row["large"]
-        inputs = INPUTS.get(name, "").format(small["input"], large["input"])
-        costs = f"{small['seconds']:.1f} | {large['seconds']:.1f} | {large['peak_mb']:,.0f}"
-        lines.append(f"| `{name}` | {inputs} | {costs} |")
+        large = "{seconds:.1f} | {peak_mb:,.0f}".format(**row["large"]) if "large" in row else "|"
+        lines.append(f"| `{name}` | {row['small']['seconds']:.1f} | {large} |")
     return "\n".join(lines)
