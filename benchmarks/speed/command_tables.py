@@ -22,7 +22,7 @@ def rivals_table() -> str:
         (f"Labelling {predict['images']:,} JPEG files", "timm", predict["medians"]),
         (f"Mapping an RGB raster of {mapping['side']:,} px a side", "torchgeo", mapping["medians"]),
         ("Mapping a Sentinel-2 tile from its `.SAFE`", "torchgeo", sentinel["medians"]),
-        ("Fine-tuning MobileNetV3 on half of UC Merced", "timm", race["means"]),
+        ("Fine-tuning MobileNetV3 on half of UC Merced (as JPEG)", "timm", race["means"]),
     ):
         lines.append(_row(work, rival, sides["rszoo"], sides["baseline"]))
     for name, scene in ("pixels", "Landsat scene"), ("pixels-compressed", "compressed Landsat scene"):

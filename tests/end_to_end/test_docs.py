@@ -26,7 +26,7 @@ TUTORIALS = ("folder", "network")  # they run by default too, but need the Hub
 # These upload, download a data set, or are the commands of a long measurement. Their words are only checked.
 NOT_RUN = re.compile(
     r"publish|--help|--suite|--data (ucm|aid|eurosat|data/ucm-jpeg)\b"
-    r"|runs/labels|statlog|SCENE|compare|--train-ratio"
+    r"|statlog|SCENE|compare|--train-ratio"
 )
 
 
@@ -58,7 +58,9 @@ def workspace(tmp_path, monkeypatch, tints, namer, page, request):
     text = (ROOT / page).read_text()
     for name in ("my_scenes", "other_scenes", "UCMerced_LandUse/Images"):
         shutil.copytree(tints, tmp_path / name)
-    min((tmp_path / name).iterdir()).rename(tmp_path / name / "harbor")
+    min(tmp_path.glob("UCMerced_LandUse/Images/*")).rename(tmp_path / "UCMerced_LandUse/Images/harbor")
+    rows = (f"{path.relative_to(tints)},{n % 2},{n // 2 % 2}" for n, path in enumerate(tints.glob("*/*")))
+    (tmp_path / "my_labels.csv").write_text("\n".join(["path,trees,water", *rows]))
     (tmp_path / "mynet.py").write_text(next(examples("docs/tutorials/network.md")))
     if not re.search(r"train.*runs/mine", text):
         shutil.copytree(namer, tmp_path / "runs/mine")
