@@ -1,6 +1,8 @@
 """The experiments of the BPN-EDBD paper, on several splits of the user's labels."""
 
 import dataclasses
+import itertools
+import time
 import timeit
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,8 +23,9 @@ from rszoo.pixels.analysis import band_covariance, rank_triples, spectral_bands
 from rszoo.pixels.classifying import classify_block
 from rszoo.pixels.methods import METHODS, create_classifier
 from rszoo.pixels.methods.base import PixelClassifier
+from rszoo.pixels.methods.paper import PaperPerceptron
 from rszoo.pixels.samples import MAX_PIXELS, Samples, claimed_for, sample_stack
-from rszoo.pixels.training import TEST_RATIO, describe, fit_and_score, split
+from rszoo.pixels.training import TEST_RATIO, describe, score, split
 from rszoo.progress import note, progress
 from rszoo.reports.pixels import write_comparison
 from rszoo.threads import cores
@@ -174,22 +177,27 @@ def _fit_all(
         one_of_each = order[np.unique(training.labels[order], return_index=True)[1]]
         return training.take(np.union1d(order[:PAPER_PIXELS], one_of_each))
 
-    jobs = [(number, trial) for number in range(len(splits)) for trial in trials]
+    batches: dict[tuple, list[tuple[int, _Trial]]] = {}
+    for number, trial in itertools.product(range(len(splits)), trials):
+        key = (number, trial) if trial.preset == "default" else (trial.method, trial.bands)
+        batches.setdefault(key, []).append((number, trial))
+    longest_first = sorted(batches.values(), key=lambda batch: batch[0][1].preset == "default")
+
+    def job(number: int, trial: _Trial) -> tuple[PixelClassifier, Samples, Samples]:
+        training, testing = (part.with_bands(trial.bands) for part in splits[number])
+        classifier = create_classifier(trial.method, trial.preset, seed)
+        return classifier, training if trial.preset == "default" else fewer(training), testing
+
     # The networks take many small steps that hold the interpreter's lock, so threads would not help.
-    results = joblib.Parallel(min(cores(), len(jobs)), return_as="generator", batch_size=1, max_nbytes=None)(
-        joblib.delayed(_fit)(
-            create_classifier(trial.method, trial.preset, seed),
-            (splits[number][0] if trial.preset == "default" else fewer(splits[number][0])).with_bands(
-                trial.bands
-            ),
-            splits[number][1].with_bands(trial.bands),
-        )
-        for number, trial in jobs
-    )
+    results = joblib.Parallel(
+        min(cores(), len(batches)), return_as="generator", batch_size=1, max_nbytes=None
+    )(joblib.delayed(_fit)(list(itertools.starmap(job, batch))) for batch in longest_first)
     fitted: dict[_Trial, PixelClassifier] = {}
     scores: dict[_Trial, list[_Score]] = {trial: [] for trial in trials}
-    with progress("Training", len(jobs), "classifiers") as advance:
-        for (number, trial), (classifier, figures, predicted) in zip(jobs, results, strict=True):
+    with progress("Training", len(splits) * len(trials), "classifiers") as advance:
+        for (number, trial), (classifier, figures, predicted) in zip(
+            itertools.chain(*longest_first), itertools.chain.from_iterable(results), strict=True
+        ):
             sizes = (len(np.unique(part.groups)) for part in splits[number])
             scores[trial].append(
                 _Score(str(number), figures["oa"], next(sizes), next(sizes), figures, predicted)
@@ -200,10 +208,19 @@ def _fit_all(
 
 
 def _fit(
-    classifier: PixelClassifier, training: Samples, testing: Samples
-) -> tuple[PixelClassifier, dict[str, Any], np.ndarray]:
-    """A worker fits a copy, so it has to send that back."""
-    return classifier, fit_and_score(classifier, training, testing)[1], classifier.predict(testing.features)
+    jobs: Sequence[tuple[Any, Samples, Samples]],
+) -> list[tuple[PixelClassifier, dict[str, Any], np.ndarray]]:
+    """One classifier, or several of the paper's networks. A worker fits copies, so it sends those back."""
+    (first, training, _), start = jobs[0], time.perf_counter()
+    if isinstance(first, PaperPerceptron):
+        first.fit_together([(network, own.features, own.labels) for network, own, _ in jobs])
+    else:
+        first.fit(training.features, training.labels, training.groups)
+    seconds = (time.perf_counter() - start) / len(jobs)
+    return [
+        (classifier, score(classifier, training, testing, seconds)[1], classifier.predict(testing.features))
+        for classifier, training, testing in jobs
+    ]
 
 
 def _rows(
@@ -217,12 +234,12 @@ def _rows(
     rows: list[dict[str, Any]] = []
     for trial in trials:
         own = scores[trial]
-        predicted = np.concatenate([score.predicted for score in own])
+        predicted = np.concatenate([each.predicted for each in own])
         rows.append(
             {"method": trial.method, "preset": trial.preset, "bands": list(trial.bands)}
             | own[0].figures
             | grouped_score(tested[0].class_names, labels, predicted, groups)[1]
-            | {name: fmean(score.figures[name] for score in own) for name in ("train_oa", "seconds")}
+            | {name: fmean(each.figures[name] for each in own) for name in ("train_oa", "seconds")}
             | {"oa_by_split": [each.score for each in own]}
         )
     best = max(range(len(rows)), key=lambda index: rows[index]["oa"])

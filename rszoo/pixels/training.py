@@ -78,7 +78,9 @@ def train(
     with claimed_for(
         out, "train", [method, preset, classifier.get_params()], training, testing, overwrite=overwrite
     ) as folder:
-        confusion, report = fit_and_score(classifier, training, testing)
+        start = time.perf_counter()
+        classifier.fit(training.features, training.labels, training.groups)
+        confusion, report = score(classifier, training, testing, time.perf_counter() - start)
         names = training.class_names, training.band_names, training.band_units
         PixelModel(classifier, method, preset, *names, place, labels is not None, training.class_codes).save(
             folder
@@ -129,13 +131,12 @@ def _unseen(testing: Samples, training: Samples, path: str | Path) -> Samples:
     return testing.take(~seen)
 
 
-def fit_and_score(
-    classifier: PixelClassifier, training: Samples, testing: Samples
+def score(
+    classifier: PixelClassifier, training: Samples, testing: Samples, seconds: float
 ) -> tuple[Confusion | None, dict[str, Any]]:
-    start = time.perf_counter()
-    classifier.fit(training.features, training.labels, training.groups)
+    """`seconds` is how long it took to fit."""
     facts = {
-        "seconds": time.perf_counter() - start,
+        "seconds": seconds,
         "epochs": len(classifier.history_) or None,
         "train_oa": classifier.score(training.features, training.labels),
     }

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -139,6 +141,23 @@ def test_the_paper_preset_is_the_papers_network_under_edbd():
         optimizer.step()
     found = np.concatenate([ours.arrays_[name].ravel() for name in ("first", "second")])
     assert found == pytest.approx(weights.detach().numpy(), abs=1e-4)
+
+
+def test_paper_networks_fitted_together_equal_those_fitted_alone():
+    jobs = [
+        (create_classifier("bpn-edbd", preset, seed, max_epochs=epochs), *blobs(count, seed))
+        for preset, seed, epochs, count in [
+            ("paper", 1, 9, 30),
+            ("paper-converged", 2, 6, 48),
+            ("paper", 3, 1, 21),
+        ]
+    ]
+    alone = [copy.deepcopy(network).fit(X, y) for network, X, y in jobs]
+    jobs[0][0].fit_together(jobs)
+    assert len({len(network.history_) for network in alone}) > 1
+    for (network, *_), expected in zip(jobs, alone, strict=True):
+        assert network.history_ == expected.history_
+        np.testing.assert_equal(network.arrays_, expected.arrays_)
 
 
 @pytest.mark.parametrize(("bands", "hidden"), [(3, 2), (4, 3), (5, 3)])

@@ -43,6 +43,13 @@ class PixelClassifier:
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn from (samples, bands). Samples of one group stay together if validation data is set aside."""
+        pixels, labels = self._prepared(X, y)
+        groups = np.arange(len(labels)) if groups is None else np.asarray(groups)
+        self.arrays_.update(self._learn(pixels, labels, groups))
+        return self
+
+    def _prepared(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Forget any earlier fit. Returns the pixels and labels as `_learn` takes them."""
         features = _checked(X)
         classes, labels = np.unique(np.asarray(y), return_inverse=True)
         if labels.shape != features.shape[:1]:
@@ -54,10 +61,7 @@ class PixelClassifier:
         self.history_: list[dict[str, float]] = []
         self.classes_ = classes
         self.arrays_: Arrays = {"centre": centre[:, None].astype("f4"), "scale": scale[:, None].astype("f4")}
-        pixels = _standardised(self.arrays_, np.ascontiguousarray(features.T))
-        groups = np.arange(len(labels)) if groups is None else np.asarray(groups)
-        self.arrays_.update(self._learn(pixels, labels, groups))
-        return self
+        return _standardised(self.arrays_, np.ascontiguousarray(features.T)), labels
 
     def restore(self, arrays: Arrays, classes: int) -> None:
         """Take the `arrays_` of an earlier fit, whose labels were 0 to `classes` - 1."""

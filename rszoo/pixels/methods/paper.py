@@ -1,7 +1,9 @@
 """The network of the BPN-EDBD paper, as it is described there."""
 
 import dataclasses
+import itertools
 import math
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -31,36 +33,63 @@ class PaperPerceptron(PixelClassifier):
     seed: int = 0
 
     def _learn(self, pixels: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Arrays:
+        with progress("Training", self.max_epochs, "epochs") as advance:
+            self._train([(self, pixels, labels)], advance)
+        return self.arrays_
+
+    @staticmethod
+    def fit_together(jobs: Sequence[tuple["PaperPerceptron", np.ndarray, np.ndarray]]) -> None:
+        """Fit each (network, X, y), as `fit` would. All have the same `edbd`, `hidden` and number of bands.
+
+        A step's time is nearly all Python's, so ten networks take little longer than one.
+        """
+        jobs[0][0]._train([(network, *network._prepared(X, y)) for network, X, y in jobs], lambda _: None)
+
+    def _train(
+        self, jobs: Sequence[tuple["PaperPerceptron", np.ndarray, np.ndarray]], advance: Callable
+    ) -> None:
         self._require_positive("hidden", "max_epochs", "patience")
-        low, span = pixels.min(1, keepdims=True), np.ptp(pixels, axis=1, keepdims=True)
-        codes = np.linspace(LOW, HIGH, len(self.classes_), dtype=np.float32)[:, None]
-        arrays = {"low": low, "gain": (HIGH - LOW) / np.where(span > 0, span, 1), "codes": codes}
-        inputs, targets = _inputs(np, arrays, pixels).astype(float), codes[labels, 0]
-        hidden = self.hidden or math.ceil(len(inputs) / 2)
-        random = np.random.default_rng(self.seed)
-        weights = random.uniform(-1, 1, hidden * len(inputs) + hidden + 1)
-        layers = split_layers(weights, len(inputs), hidden)
+        inputs = len(jobs[0][1]) + 1
+        hidden = self.hidden or math.ceil(inputs / 2)
+        weights = np.zeros((len(jobs), hidden * inputs + hidden + 1))
+        layers = split_layers(weights, inputs, hidden)
         rule = Rule() if self.edbd else fixed_rule(Rule.lr, Rule.momentum)
         state = rule.start(np, weights)
-        plateau = Plateau(self.patience)
-        with progress("Training", self.max_epochs, "epochs") as advance, np.errstate(over="ignore"):
-            for epoch in range(1, self.max_epochs + 1):
-                for index in random.permutation(len(targets)):
-                    sample = inputs[:, index : index + 1]
-                    units, output = forward(np, layers, sample)
-                    output = sigmoid_(np, -output)
-                    error = (output - targets[index]) * output * (1 - output)
-                    weights += rule.step(np, state, backward(layers, sample, units, error))
-                outputs = sigmoid_(np, -forward(np, layers, inputs)[1])
-                mse = float(np.mean((outputs - targets) ** 2))
-                accuracy = float(np.mean(abs(outputs - codes).argmin(0) == labels))
-                self.history_.append({"epoch": epoch, "loss": mse, "train_oa": accuracy})
-                advance(1)
-                if mse < plateau.least:
-                    arrays.update(first=layers[0].astype("f4"), second=layers[1].astype("f4"))
-                if plateau.reached(epoch, mse) or mse < self.target_mse:
-                    break
-        return arrays
+        streams = [
+            network._samples(pixels, labels, own, hidden, advance)
+            for (network, pixels, labels), own in zip(jobs, weights, strict=True)
+        ]
+        with np.errstate(over="ignore"):
+            for samples in itertools.zip_longest(*streams, fillvalue=np.zeros((inputs + 1, 1))):
+                columns = np.array(samples)
+                sample, target = columns[:, :-1], columns[:, -1:]
+                units, output = forward(np, layers, sample)
+                output = sigmoid_(np, -output)
+                error = (output - target) * output * (1 - output)
+                weights += rule.step(np, state, backward(layers, sample, units, error))
+
+    def _samples(
+        self, pixels: np.ndarray, labels: np.ndarray, weights: np.ndarray, hidden: int, advance: Callable
+    ) -> Iterator[np.ndarray]:
+        """Each sample's inputs above its target, until `weights`, which the caller trains, stop improving."""
+        low, span = pixels.min(1, keepdims=True), np.ptp(pixels, axis=1, keepdims=True)
+        codes = np.linspace(LOW, HIGH, len(self.classes_), dtype=np.float32)[:, None]
+        self.arrays_.update(low=low, gain=(HIGH - LOW) / np.where(span > 0, span, 1), codes=codes)
+        inputs, targets = _inputs(np, self.arrays_, pixels).astype(float), codes[labels, 0]
+        samples, random = np.vstack([inputs, targets]).T[..., None], np.random.default_rng(self.seed)
+        weights[:] = random.uniform(-1, 1, len(weights))
+        layers, plateau = split_layers(weights, len(inputs), hidden), Plateau(self.patience)
+        for epoch in range(1, self.max_epochs + 1):
+            yield from samples[random.permutation(len(samples))]
+            outputs = sigmoid_(np, -forward(np, layers, inputs)[1])
+            mse = float(np.mean((outputs - targets) ** 2))
+            accuracy = float(np.mean(abs(outputs - codes).argmin(0) == labels))
+            self.history_.append({"epoch": epoch, "loss": mse, "train_oa": accuracy})
+            advance(1)
+            if mse < plateau.least:
+                self.arrays_.update(first=layers[0].astype("f4"), second=layers[1].astype("f4"))
+            if plateau.reached(epoch, mse) or mse < self.target_mse:
+                return
 
     def _scores(self, xp: ModuleType, arrays: Arrays, pixels: Any) -> Any:
         output = forward(xp, (arrays["first"], arrays["second"]), _inputs(xp, arrays, pixels))[1]

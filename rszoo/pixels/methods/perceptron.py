@@ -15,7 +15,8 @@ from rszoo.optim.rule import Rule
 from rszoo.pixels.methods import screening
 from rszoo.pixels.methods.base import Arrays, PixelClassifier, with_ones
 
-Layers = tuple[np.ndarray, np.ndarray]  # (hidden, bands + 1) and (outputs, hidden + 1), biases last
+# (hidden, bands + 1) and (outputs, hidden + 1), biases last. A first axis may hold several networks.
+Layers = tuple[np.ndarray, np.ndarray]
 # Input noise stops overfitting where bands are many and samples few; otherwise it only blurs the classes.
 NOISE_LEVELS = (0.25, 0.0)
 
@@ -52,23 +53,23 @@ def forward(xp: ModuleType, layers: Layers, inputs: Any) -> tuple[Any, Any]:
 
 
 def _outputs(second: Any, hidden: Any) -> Any:
-    return second[:, :-1] @ hidden + second[:, -1:]
+    return second[..., :-1] @ hidden + second[..., -1:]
 
 
 def backward(layers: Layers, inputs: np.ndarray, hidden: np.ndarray, error: np.ndarray) -> np.ndarray:
     """The mean gradient of both layers, flat, from the loss's gradient at the outputs."""
-    error = error / error.shape[1]
-    hidden_error = layers[1][:, :-1].T @ error
+    error, flat = error / error.shape[-1], (*error.shape[:-2], -1)
+    hidden_error = layers[1][..., :-1].mT @ error
     hidden_error *= hidden - hidden * hidden
-    second = np.concatenate([error @ hidden.T, error.sum(1, keepdims=True)], axis=1)
-    return np.concatenate([(hidden_error @ inputs.T).ravel(), second.ravel()])
+    second = np.concatenate([error @ hidden.mT, error.sum(-1, keepdims=True)], axis=-1)
+    return np.concatenate([(hidden_error @ inputs.mT).reshape(flat), second.reshape(flat)], axis=-1)
 
 
 def split_layers(weights: np.ndarray, inputs: int, hidden: int) -> Layers:
     """Views of a flat vector, on which one optimizer step serves both layers."""
-    return weights[: hidden * inputs].reshape(hidden, inputs), weights[hidden * inputs :].reshape(
-        -1, hidden + 1
-    )
+    first, second = np.split(weights, [hidden * inputs], axis=-1)
+    networks = weights.shape[:-1]
+    return first.reshape(*networks, hidden, inputs), second.reshape(*networks, -1, hidden + 1)
 
 
 def fixed_rule(lr: float, momentum: float) -> Rule:
