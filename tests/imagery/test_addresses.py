@@ -73,6 +73,8 @@ def write_item(folder, kind):
         fields = {"eo:bands": [{"name": band}], "raster:bands": [{"nodata": 0, **scaling}]}
         if kind == "1.1":
             fields = {"bands": [{"name": band}], **{f"raster:{key}": scaling[key] for key in scaling}}
+        if kind == "1.1 in the item":
+            fields = {"bands": [{"name": band}]}
         assets[band] = {
             "href": f"./{band}.tif",
             **({"eo:bands": [{"name": band}]} if kind == "bare" else fields),
@@ -83,6 +85,9 @@ def write_item(folder, kind):
         "constellation": "sentinel-2",
         "s2:processing_baseline": "05.09",
     }
+    if kind == "1.1 in the item":  # with an offset that the baseline does not imply
+        bands = [{"name": band, "raster:offset": -0.1} for band in BANDS]
+        facts |= {"s2:processing_baseline": "03.00", "raster:scale": 1e-4, "bands": bands}
     if kind.startswith("applied"):
         facts["earthsearch:boa_offset_applied"] = kind == "applied"
     item = {"type": "Feature", "stac_version": "1.0.0", "id": "S2A_L2A", "geometry": None, "links": []}
@@ -90,13 +95,26 @@ def write_item(folder, kind):
     (folder / "item.json").write_text(json.dumps(item))
 
 
-@pytest.mark.parametrize("kind", ["1.0", "1.1", "bare", "applied", "applied unsaid"])
+@pytest.mark.parametrize("kind", ["1.0", "1.1", "1.1 in the item", "bare", "applied", "applied unsaid"])
 def test_a_stac_item_gives_reflectance(served, tmp_path, kind):
     write_item(served.folder, kind)
     for item in (served.folder / "item.json", f"{served.url}/item.json"):
         bands = read_bands(pixels.stack(item, tmp_path / "stack.tif")["stack"])
         assert {name: values[-1, -1] for name, values in bands.items()} == pytest.approx(EXPECTED, abs=1e-6)
         assert np.isnan(bands["red"][:2, :8]).all()
+
+
+def test_an_items_bands_are_those_of_its_only_data_asset(tmp_path):
+    write_raster(tmp_path / "a.tif", np.full((2, 4, 4), [[[10]], [[30]]], "uint16"))
+    facts = {
+        "datetime": "2023-06-01T10:00:00Z",
+        "bands": [{"eo:common_name": name} for name in ("nir", "red")],
+    }
+    item = {"type": "Feature", "stac_version": "1.1.0", "id": "a", "geometry": None, "links": []}
+    assets = {"image": {"href": "./a.tif", "roles": ["data"]}, "notes": {"href": "./a.txt"}}
+    (tmp_path / "item.json").write_text(json.dumps(item | {"properties": facts, "assets": assets}))
+    bands = read_bands(pixels.stack(tmp_path / "item.json", tmp_path / "stack.tif")["stack"])
+    assert {name: values[0, 0] for name, values in bands.items()} == {"nir": 10, "red": 30}
 
 
 def test_a_real_item_names_its_finest_files(real_data, tmp_path):

@@ -1,6 +1,9 @@
 """The bands of a STAC item, by its eo and raster extensions, in STAC 1.0 or 1.1."""
 
 import dataclasses
+import functools
+import itertools
+import operator
 from typing import Any
 
 from rszoo.errors import RszooError
@@ -18,6 +21,7 @@ _RENAMED = {
     "lwir11": "thermal",
     "lwir12": "thermal2",
 }
+_INHERITED = {"nodata", "unit", "raster:scale", "raster:offset"}  # from an item, by its assets
 _PICTURES = {"visual", "overview", "thumbnail"}
 
 
@@ -54,21 +58,26 @@ def _address(asset: Any) -> Address:
     return as_address(asset.get_absolute_href() or asset.href)
 
 
-def _bands_of(asset: Any) -> list[dict[str, Any]]:
-    """Each band's fields, without their extensions' prefixes, over those that the asset gives for all."""
-    fields = asset.extra_fields
-    lists = [fields.get(key) or [] for key in ("bands", "eo:bands", "raster:bands")]
-    merged = (
-        fields | {key: value for each in lists if index < len(each) for key, value in each[index].items()}
-        for index in range(max(1, *map(len, lists)))
-    )
+def _listed_bands(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    lists = (fields.get(key) or [] for key in ("bands", "eo:bands", "raster:bands"))
+    return [functools.reduce(operator.or_, parts) for parts in itertools.zip_longest(*lists, fillvalue={})]
+
+
+def _bands_of(item: Any, asset: Any) -> list[dict[str, Any]]:
+    """Each band's fields, without their extensions' prefixes, over those that its asset and the item give."""
+    shared = {key: value for key, value in item.properties.items() if key in _INHERITED}
+    of_item, bands = _listed_bands(item.properties), _listed_bands(asset.extra_fields)
+    if not bands and [asset] == [each for each in item.assets.values() if "data" in (each.roles or ())]:
+        bands = of_item  # which are those of all assets together
+    named = {band["name"]: band for band in of_item if "name" in band}
+    merged = (shared | named.get(band.get("name"), {}) | asset.extra_fields | band for band in bands or [{}])
     return [{key.rpartition(":")[2]: value for key, value in band.items()} for band in merged]
 
 
 def _product(item: Any) -> Product:
     def rank(asset: Any) -> tuple:
         """Those that are there, have one band, and are finest, come first."""
-        first, *others = _bands_of(asset)
+        first, *others = _bands_of(item, asset)
         size = abs((first.get("transform") or [first.get("spatial_resolution") or first.get("gsd") or 0])[0])
         return not exists(_address(asset)), bool(others), size, as_path(_address(asset)).suffix == ".jp2"
 
@@ -80,7 +89,7 @@ def _product(item: Any) -> Product:
         elif key.lower() == "qa_pixel":
             marks = quality.Quality(_address(asset), quality.COLLECTION2)
         elif not _PICTURES & set(asset.roles or ()) and key != "preview" and not key.startswith("visual"):
-            for index, fields in enumerate(_bands_of(asset), 1):
+            for index, fields in enumerate(_bands_of(item, asset), 1):
                 if name := _band_name(item, fields):
                     found.setdefault(
                         name, Band(name, _address(asset), _radiometry(item, name, fields), index)

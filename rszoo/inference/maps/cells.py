@@ -12,6 +12,7 @@ from rszoo.engine import Engine
 from rszoo.errors import RszooError
 from rszoo.imagery.windows import map_windows
 from rszoo.inference.classifier import Classifier
+from rszoo.inference.maps.gaps import Gaps
 from rszoo.inference.maps.tiles import Tile, Tiles
 from rszoo.inference.maps.tiling import Tiling
 from rszoo.inference.runner import Runner
@@ -24,11 +25,8 @@ _RUN_BYTES = 16 << 20  # of the tiles in a task, as they are read or as the mode
 
 @dataclass(frozen=True)
 class Cells:
-    """Each array ends in (rows of cells, columns of cells)."""
-
-    layers: np.ndarray  # what the task makes of each cell's probabilities, then perhaps how unfamiliar it is
-    reached: np.ndarray  # whether any tile with data covers it
-    whole: np.ndarray  # whether every pixel is known to have data
+    layers: np.ndarray  # (layers, rows, columns): the task's for each cell, then perhaps how unfamiliar it is
+    gaps: Gaps
     tiles: int  # that were classified
 
 
@@ -47,29 +45,20 @@ def classify_cells(
         own = task.map_layers(scores[:classes])
         return np.vstack([own, np.ceil(100 * scores[classes:]).clip(0, 100).astype(own.dtype)])
 
-    shape, blank = (tiling.down.cells, tiling.across.cells), layers_of(np.zeros((width, 1), np.float32))
-    layers, (reached, whole), counts = (
-        np.zeros((len(blank), *shape), blank.dtype),
-        np.zeros((2, *shape), bool),
-        [],
-    )
-    down, across = tiling.down, tiling.across
-    cover = (1, 1) if tiling.centred else (down.tile // down.stride, across.tile // across.stride)
+    down, across, blank = tiling.down, tiling.across, layers_of(np.zeros((width, 1), np.float32))
+    layers, counts, gaps = np.zeros((len(blank), down.cells, across.cells), blank.dtype), [], []
     gaussian = Gaussian(smooth, round((down.stride + across.stride) / 2))
 
     def rows(tiles: Iterator[np.ndarray], advance: Callable[[int], object]) -> Iterator[np.ndarray]:
         mine = (np.stack(row) for row in itertools.batched(tiles, tiling.across.tiles))
-        for index, row in enumerate(engine.merged(mine, 4)):
-            for offset in range(cover[1]):
-                part = whole[index : index + cover[0], offset : offset + len(row)]
-                part |= row[: part.shape[1], -1] > 0
+        for row in engine.merged(mine, 4):
             if not np.isfinite(row).all():
                 raise RszooError(
                     "The model's output is NaN or infinite. Check its weights, and the raster's range."
                 )
-            counts.append(int(row[:, -2].sum()))
+            counts.append(int(row[:, -1].sum()))
             advance(len(row))
-            yield row[:, :-1]
+            yield row
 
     inputs = runner.preprocessing
     values = inputs.bands * max(down.tile * across.tile, inputs.size**2)
@@ -81,7 +70,10 @@ def classify_cells(
     ]
 
     def read(source: Tiles, run: Window) -> list[Tile]:
-        return source.run(tiling, run.row_off, range(run.col_off, run.col_off + run.width))
+        tiles, gap = source.run(tiling, run.row_off, range(run.col_off, run.col_off + run.width))
+        if gap:
+            gaps.append(gap)
+        return tiles
 
     runner.expect(sum(run.width for run in runs))
     with (
@@ -91,23 +83,12 @@ def classify_cells(
         scored = _scored((tile for _, some in results for tile in some), runner, width)
         # The last number of a cell is its weight: 1, or 0 without data.
         shares = (sums.T / np.maximum(sums[:, -1], 1e-9) for sums in tiling.blend(rows(scored, advance)))
-        own, blurred = itertools.tee(shares)
-        for index, (row, sums) in enumerate(
-            zip(own, gaussian.of_rows(blurred) if smooth else blurred, strict=True)
-        ):
-            layers[:, index], reached[index] = (
-                layers_of(sums[:-1] / np.maximum(sums[-1], 1e-9)),
-                row[-1] > 0,
-            )
-    return Cells(layers, reached, whole, sum(counts))
+        for index, sums in enumerate(gaussian.of_rows(shares) if smooth else shares):
+            layers[:, index] = layers_of(sums[:-1] / np.maximum(sums[-1], 1e-9))
+    return Cells(layers, Gaps(engine.gather(gaps)), sum(counts))
 
 
-def _scored(
-    tiles: Iterator[tuple[np.ndarray | None, bool]], runner: Runner, width: int
-) -> Iterator[np.ndarray]:
-    """For each tile, its scores, whether it has data, and whether it is whole."""
-    for whole, row in runner.rows((whole, image) for image, whole in tiles):
-        scores = np.zeros(width + 2, np.float32)
-        if row is not None:
-            scores[:-2], scores[-2:] = row, (1, whole)
-        yield scores
+def _scored(tiles: Iterator[Tile], runner: Runner, width: int) -> Iterator[np.ndarray]:
+    """For each tile, its scores, and whether it has data."""
+    for _, row in runner.rows((None, tile) for tile in tiles):
+        yield np.zeros(width + 1, np.float32) if row is None else np.append(row, np.float32(1))

@@ -13,7 +13,6 @@ from rszoo.errors import RszooError
 from rszoo.imagery.places import OUTLINES_TAG
 from rszoo.imagery.rasters import BLOCK
 from rszoo.imagery.sources import ImagerySource
-from rszoo.imagery.windows import map_windows
 from rszoo.inference.classifier import Classifier
 from rszoo.inference.maps.cells import Cells, classify_cells
 from rszoo.inference.maps.tiles import Tiles, choose_bands, open_tiles
@@ -103,12 +102,9 @@ def map_raster(
             {OUTLINES_TAG: description.footprints} if description.footprints else {},
             grid.pixel_metres,
         )
-        paint = functools.partial(_paint, cells, tiling, unfamiliar.nodata(files.nodata(len(names))))
-        with (
-            together(),
-            map_windows(paint, opener, grid.windows(BLOCK), threads) as painted,
-            unfamiliar.taking(painted, grid) as blocks,
-        ):
+        missing = unfamiliar.nodata(files.nodata(len(names)))
+        painted = ((window, _paint(cells, tiling, missing, window)) for window in grid.windows(BLOCK))
+        with together(), unfamiliar.taking(painted, grid) as blocks:
             report = files.write(names, blocks, tags, description.class_codes, "Writing the maps")
         return report | {
             **unfamiliar.report(),
@@ -121,7 +117,7 @@ def map_raster(
     return engine.on_main(write)
 
 
-def _paint(cells: Cells, tiling: Tiling, nodata: np.ndarray, tiles: Tiles, window: Window) -> np.ndarray:
+def _paint(cells: Cells, tiling: Tiling, nodata: np.ndarray, window: Window) -> np.ndarray:
     """The window's layers. `nodata` has a value for each."""
     rows, columns = (
         np.unique(np.arange(*span) // axis.stride, return_counts=True)
@@ -129,8 +125,5 @@ def _paint(cells: Cells, tiling: Tiling, nodata: np.ndarray, tiles: Tiles, windo
     )
     under = np.ix_(rows[0], columns[0])
     layers = cells.layers[:, under[0], under[1]].astype(nodata.dtype).repeat(columns[1], 2).repeat(rows[1], 1)
-    if not cells.whole[under].all():  # only then is the raster read again, for its mask
-        np.copyto(
-            layers, nodata[:, None, None], where=~tiles.valid(window) if cells.reached[under].any() else True
-        )
+    np.copyto(layers, nodata[:, None, None], where=cells.gaps.missing(window))
     return layers

@@ -14,10 +14,11 @@ from rszoo.imagery.fill import stray_mark, stray_mark_error
 from rszoo.imagery.image import Imagery
 from rszoo.imagery.rasters import BandReader
 from rszoo.imagery.sources import ImagerySource
+from rszoo.inference.maps.gaps import Gap
 from rszoo.inference.maps.tiling import Tiling
 
 _SPECKS = 0.05  # of a tile. So few missing pixels stay zero, as `predict` reads them.
-Tile = tuple[np.ndarray | None, bool]  # the model's input, None without data; and whether no pixel lacks data
+Tile = np.ndarray | None  # the model's input, or None without data
 
 
 def choose_bands(raster: BandReader, converter: Converter) -> list[int]:
@@ -43,10 +44,6 @@ class Tiles:
             converter, bands=None, preprocessing=replace(own, band_units=None) if converter.bands else own
         )
 
-    def valid(self, window: Window) -> np.ndarray:
-        """Whether each pixel has data in any band."""
-        return self._read(window)[1]
-
     def checked_converter(self) -> Converter:
         """The one for all tiles, once a sample of the raster is known to fit the model."""
         windows = self.raster.sample_windows()
@@ -57,22 +54,21 @@ class Tiles:
             self.converter.require_range([sample], self.name, varied=True)
         return self.converter.fixed_by(sample, self.name)
 
-    def run(self, tiling: Tiling, row: int, columns: range) -> list[Tile]:
+    def run(self, tiling: Tiling, row: int, columns: range) -> tuple[list[Tile], Gap | None]:
         """Some tiles of one row. They are read and converted together, which is most of the work."""
         down, across = tiling.down, tiling.across
         top, left = down.start(row), across.start(columns[0])
         span = Window(left, top, across.start(columns[-1]) - left + across.tile, down.tile)
         inside, pads = reaching(self.raster.grid, span)
         stored, valid = self._read(inside)
+        gap = None if valid.all() else Gap.of(inside, valid)
         if not valid.any():
-            return [(None, False)] * len(columns)
-        converted = self._converted(stored if valid.all() else _zeroed(stored, valid))
+            return [None] * len(columns), gap
+        converted = self._converted(_zeroed(stored, valid) if gap else stored)
         if tiling.centred:
             converted, valid = mirrored_out(converted, pads), mirrored_out(valid, pads)
-        centre = valid[down.margin :][: down.stride if tiling.centred else None]
-        some, every, complete = np.array(
-            [centre.any(0), centre.all(0), valid.all(0) & (len(valid) == down.tile)]
-        )
+        some = valid[down.margin :][: down.stride if tiling.centred else None].any(0)
+        complete = valid.all(0) & (len(valid) == down.tile)
         tiles: list[Tile] = []
         for start in (across.start(column) - left for column in columns):
             own = slice(start, start + across.tile)
@@ -80,16 +76,16 @@ class Tiles:
                 slice(start + across.margin, start + across.margin + across.stride) if tiling.centred else own
             )
             if own.stop <= len(complete) and complete[own].all():
-                tiles.append((converted[:, own], True))
+                tiles.append(converted[:, own])
             elif not some[cell].any():
-                tiles.append((None, False))
+                tiles.append(None)
             elif tiling.centred:
-                tiles.append((filled(converted[:, own], valid[:, own]), bool(every[cell].all())))
+                tiles.append(filled(converted[:, own], valid[:, own]))
             else:
                 rest = stored[:, own], valid[:, own], top, left + start, down.tile, across.tile
-                tiles.append((self._converted(self._completed(*rest)), bool(every[own].all())))
-        images = iter(self._resized([image for image, _ in tiles if image is not None]))
-        return [(None if image is None else next(images), whole) for image, whole in tiles]
+                tiles.append(self._converted(self._completed(*rest)))
+        images = iter(self._resized([tile for tile in tiles if tile is not None]))
+        return [None if tile is None else next(images) for tile in tiles], gap
 
     def _resized(self, images: list[np.ndarray]) -> np.ndarray:
         batch, size = np.array(images), self.converter.preprocessing.size
