@@ -85,8 +85,9 @@ def plot(rows: list[Row], path: Path) -> None:
             axes.axhline(100 * row["oa"], color=COLORS[0], linestyle="--", linewidth=1)
             name = f"{row['model']}, {TRACKS[row['track']]} (timed on another machine)"
             place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
-            axes.annotate(name, (0, 100 * row["oa"]), (6, -11), size=8, **place)
+            axes.annotate(name, (0.45, 100 * row["oa"]), (6, 4), size=8, **place)
         axes.set(xscale="log", xlabel=f"Images a second on {hardware}", ylabel="Overall accuracy (%)")
+        axes.margins(y=0.1)
         axes.set_xlim(right=3 * max(row["samples_per_s"] for row in shown))
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.set_title("UC Merced (as JPEG), 80% for training", loc="left")
