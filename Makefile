@@ -9,7 +9,7 @@ benchmark: .venv/.runtime
 	$(BIN)/rszoo benchmark rszoo_fast mobilenetv3_large_100 densenet121.tv_in1k resnet50 --data "$(DATA)" --train-ratio 0.8 --recipe probe --repeats 10
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -132,6 +132,18 @@ def scene(tmp_path_factory):
     return SimpleNamespace(**locals())
 
 
+@pytest.fixture
+def quick_comparison(monkeypatch):
+    """`pixels.compare` with four epochs, and tiny squares to time."""
+    from rszoo.pixels import comparison, create_classifier
+
+    def quick(method, preset, seed):
+        return create_classifier(method, preset, seed, **({"max_epochs": 4} if "bpn" in method else {}))
+
+    monkeypatch.setattr(comparison, "create_classifier", quick)
+    monkeypatch.setattr(comparison, "_TIMED_SIDES", (8, 16))
+
+
 @pytest.fixture(scope="module")
 def browser():
     api = pytest.importorskip("playwright.sync_api")

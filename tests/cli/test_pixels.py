@@ -7,8 +7,7 @@ import pytest
 
 from rszoo import pixels
 from rszoo.cli import pixels as commands
-from rszoo.pixels import comparison
-from rszoo.pixels.methods import METHODS, create_classifier
+from rszoo.pixels.methods import METHODS
 from tests.geodata import write_vectors
 
 
@@ -83,12 +82,8 @@ def test_test_polygons_that_overlap_training_ones_are_left_out(scene, tmp_path):
     assert report["tested_on"] == "96 pixels in 6 polygons"
 
 
-def test_compare_runs_every_experiment(cli, scene, tmp_path, monkeypatch):
-    def quick(method, preset, seed):
-        return create_classifier(method, preset, seed, **({"max_epochs": 4} if "bpn" in method else {}))
-
-    monkeypatch.setattr(comparison, "create_classifier", quick)
-    monkeypatch.setattr(comparison, "_TIMED_SIDES", (8, 16))
+@pytest.mark.usefixtures("quick_comparison")
+def test_compare_runs_every_experiment(cli, scene, tmp_path):
     result = cli("pixels", "compare", scene.stack, "--labels", scene.labels, "--out", tmp_path)
     assert result.code == 0 and "paper-converged" in result.out
     report = json.loads((tmp_path / "report.json").read_text())

@@ -64,6 +64,7 @@ FILES = ["stack", "classify", "map", "predict", "explain", "export"]
 @pytest.mark.parametrize(
     "command", [*FILES, "evaluate", "train", "pixels train", "analyze", "assess", "compare", "leaderboard"]
 )
+@pytest.mark.usefixtures("quick_comparison")
 def test_a_write_that_fails_part_way_leaves_the_earlier_output_whole(tmp_path, writers, command):
     path, write = writers[command]
     write(path)
