@@ -16,7 +16,7 @@ from rszoo.layers.trees import Trees
 from rszoo.models._saved import saved_source
 from rszoo.models.base import Network
 from rszoo.models.builder import WeightsUnreachable, backbone_cfg, build, requested_cfg
-from rszoo.models.factory import create_model
+from rszoo.models.factory import create_model, stored_arguments
 from rszoo.ops.backends import no_autocast
 from rszoo.weights.bundled import scene_weights
 
@@ -158,6 +158,8 @@ def poep_ensemble(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     config = requested_cfg("poep_ensemble", kwargs)
     saved = bool(config.file or config.state_dict or saved_source(config.to_dict()))
     kwargs.setdefault("backbones", BACKBONES[1:] if config.tag in ("no_alexnet", "ucm") else BACKBONES)
+    if pretrained and (source := saved_source(config.to_dict())):  # timm's registry holds no arguments
+        kwargs.setdefault("temperature", stored_arguments(source).get("temperature", 1.0))
     load: dict[str, Any] = {"pretrained": pretrained and not saved}
     if kwargs.get("cache_dir"):
         load["cache_dir"] = kwargs["cache_dir"]

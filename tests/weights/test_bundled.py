@@ -40,6 +40,8 @@ def test_it_loads_and_describes_itself(name):
     assert (description.preprocessing.mean, description.preprocessing.std) == (entry.mean, entry.std)
     assert {"oa", "split", "seed", "licence", "data_credit"} <= facts.keys()
     assert f"{facts['oa']:.2%}" in (saved_folder(name) / "README.md").read_text()
+    assert getattr(model.get_classifier(), "temperature", facts["temperature"]) == facts["temperature"]
+    assert description.familiarity
     with torch.no_grad():
         assert model(torch.zeros(1, *entry.input_size)).isfinite().all()
 
