@@ -99,6 +99,15 @@ def shown(scenes, train, held, **settings):
     return np.array([np.bincount(batches._drawn(epoch)[:, 0], minlength=len(train)) for epoch in range(5)])
 
 
+def test_the_curve_samples_a_large_validation_part_and_calibration_takes_all(shades, monkeypatch):
+    monkeypatch.setattr("rszoo.training.descent.batches._LEAST_VALIDATION", 10)
+    scenes, every = open_scenes(shades), np.arange(300)
+    split = Split(every[::5], every[:0], val=np.delete(every, every[::5]))
+    batches = Batches(scenes, split, INPUTS, Recipe(name="", epochs=1), True, 0, Engine.start())
+    curve, whole = (torch.cat([y for _, y in part()]) for part in (batches.validation, batches.calibration))
+    assert (len(curve), len(curve.unique()), len(whole)) == (60, 3, 240)
+
+
 def test_held_out_images_join_after_the_calibration(shades):
     survey, train = survey_scenes(open_scenes(shades)), np.arange(300)
     held = held_out(survey, train, 0.1, 0)

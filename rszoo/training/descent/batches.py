@@ -22,6 +22,7 @@ from rszoo.weights.description import Preprocessing
 
 _JOIN = 0.6  # of the epochs. By then the rate has fallen so far that the logits' scale changes little.
 _CATCH_UP = 2  # times as often as the others, the images that join are shown
+_LEAST_VALIDATION = 1000  # images
 
 
 class Batches:
@@ -63,6 +64,7 @@ class Batches:
         held = np.concatenate([train, engine.share(split.val)])  # in one cache, so that one bound holds
         self._cache = ImageCache(scenes, held, Converter(preprocessing), engine.device)
         self._labels, self._training = torch.from_numpy(scenes.targets[held]), len(train)
+        self._validation = np.arange(len(train), len(held))
         # Each image goes through its eight orientations in turn, from a random one.
         self._first_orientations = torch.from_numpy(
             np.random.default_rng(seed).integers(ORIENTATIONS, size=len(train))
@@ -115,13 +117,14 @@ class Batches:
         return self._cache.batch(positions), upload(self._labels[positions], self.engine.device)
 
     def validation(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """This process's share of the validation part, as it is."""
-        return self._plain(np.arange(self._training, len(self._labels)))
+        """This process's share of the validation part, or a sample of one that would outlast an epoch."""
+        most = max(self._training, _LEAST_VALIDATION) // self.engine.processes
+        return self._plain(np.sort(np.random.default_rng(0).permutation(self._validation)[:most]))
 
     def calibration(self) -> Iterator[tuple[Tensor, Tensor]]:
         """This process's share of the images that are held out, or else of the validation part."""
         held = np.flatnonzero(self._held_out)
-        return self._plain(self.engine.share(held)) if len(held) else self.validation()
+        return self._plain(self.engine.share(held) if len(held) else self._validation)
 
     def _plain(self, positions: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
         batch_size = batch_size_for(self.engine.device, self.size)
