@@ -59,6 +59,7 @@ def notes() -> str:
 def interfaces_table() -> str:
     lines = ["| Call | Small, s | Large, s | Large, MB |", "|---|--:|--:|--:|"]
     for name, row in _record("interfaces")["rows"].items():
-        large = "{seconds:.1f} | {peak_mb:,.0f}".format(**row["large"]) if "large" in row else "|"
-        lines.append(f"| `{name}` | {row['small']['seconds']:.1f} | {large} |")
+        large = "{seconds:.1f} | {peak_mb:,.0f}".format(**row["large"])
+        call, *case = name.split(",")
+        lines.append(f"| `{call}`{','.join(['', *case])} | {row['small']['seconds']:.1f} | {large} |")
     return "\n".join(lines)

@@ -31,11 +31,13 @@ SIZES: dict[str, dict[str, Any]] = {
     "large": {"images": 21_000, "ortho": 16_000, "landsat": 7_900, "polygons": 2_000, "records": 500},
 }
 MODELS = {"small": "rszoo_fast.ucm", "large": "rdn_cbam.ucm"}
+MISTYPED = "predict, to a mistyped path"
 _LABELS = "--labels landsat/labels.gpkg"
 # Name: (arguments, the input that grows). Later rows read what earlier ones wrote.
 COMMANDS = {
     "--help": ("", ""),
     "models": ("", ""),
+    MISTYPED: ("rszoo_fast.ucm sceens", ""),
     "check": ("scenes", "images"),
     "review": ("--data scenes --out review", "images"),
     "train": ("rszoo_fast --data scenes --epochs 1 --out run", "images"),
@@ -81,11 +83,13 @@ def prepare(folder: Path, size: dict[str, Any]) -> None:
 
 def time_command(name: str, size: str, env: dict[str, str]) -> dict[str, Any]:
     arguments, grows = COMMANDS[name]
-    words = shlex.split(f"{name} {arguments}".format(model=MODELS[size]))
+    words = shlex.split(f"{name.partition(',')[0]} {arguments}".format(model=MODELS[size]))
     if "--out" in words:  # or a second run would resume the first
         shutil.rmtree(words[-1], ignore_errors=True)
     given = (SIZES[size] | {"model": MODELS[size]}).get(grows, "")
-    return {"input": given} | measure(sys.executable, "-m", "rszoo", *words, env=env)
+    return {"input": given} | measure(
+        sys.executable, "-m", "rszoo", *words, env=env, code=int(name == MISTYPED)
+    )
 
 
 def time_function(name: str, size: str, env: dict[str, str]) -> dict[str, Any]:

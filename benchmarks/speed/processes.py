@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 
-def measure(*command: object, env: dict[str, str] | None = None, keep_output: bool = False) -> dict[str, Any]:
+def measure(
+    *command: object, env: dict[str, str] | None = None, keep_output: bool = False, code: int = 0
+) -> dict[str, Any]:
     """A child's peak memory starts at its parent's, so call this from a small process."""
     start, words = time.perf_counter(), [str(word) for word in command]
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=os.environ | (env or {})) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
-    if status:
+    if os.waitstatus_to_exitcode(status) != code:
         sys.exit(f"Failed: {' '.join(words)}")
     costs = {
         "seconds": seconds,
