@@ -22,7 +22,8 @@ class Gap(NamedTuple):
 
     @classmethod
     def of(cls, window: Window, valid: np.ndarray) -> "Gap":
-        return cls(window.row_off, window.col_off, *valid.shape, zlib.compress(np.packbits(~valid, 1), 1))
+        (height, width), bits = valid.shape, zlib.compress(np.packbits(~valid, 1).tobytes(), 1)
+        return cls(window.row_off, window.col_off, height, width, bits)
 
     def mark(self, missing: np.ndarray, window: Window) -> None:
         """Set the pixels of `missing`, which covers `window`, that lack data."""
