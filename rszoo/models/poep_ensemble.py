@@ -156,9 +156,10 @@ def poep_ensemble(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     if kwargs.get("features_only"):
         raise RszooError("poep_ensemble has no feature maps. Use those of poep_vgg16 or another member.")
     config = requested_cfg("poep_ensemble", kwargs)
-    saved = bool(config.file or config.state_dict or saved_source(config.to_dict()))
+    source = saved_source(config.to_dict())
+    saved = bool(config.file or config.state_dict or source)
     kwargs.setdefault("backbones", BACKBONES[1:] if config.tag in ("no_alexnet", "ucm") else BACKBONES)
-    if pretrained and (source := saved_source(config.to_dict())):  # timm's registry holds no arguments
+    if pretrained and source:  # timm's registry holds no arguments
         kwargs.setdefault("temperature", stored_arguments(source).get("temperature", 1.0))
     load: dict[str, Any] = {"pretrained": pretrained and not saved}
     if kwargs.get("cache_dir"):
